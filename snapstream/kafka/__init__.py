@@ -1,0 +1,1 @@
+"""Connections, topics, the model registry, and local brokers."""

@@ -1,0 +1,1 @@
+"""The messages on each topic, with their limits and errors. No I/O."""

@@ -1,0 +1,1 @@
+"""The Faust app that validates, projects and routes arrivals."""

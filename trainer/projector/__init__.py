@@ -1,0 +1,1 @@
+"""Distillation of a lesson into the projector, its centroids and its route tables."""

@@ -1,0 +1,1 @@
+"""The long-running trainer: its store, refresh loop and reconciler."""

@@ -1,0 +1,1 @@
+"""Teachers learn communities from features and edges."""
