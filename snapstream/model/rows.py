@@ -1,0 +1,49 @@
+"""Feature rows as callers give them, checked and cut into float32 chunks."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from snapstream.errors import InputError
+
+Rows = np.ndarray | sparse.csr_array
+
+
+def as_rows(features: Any, width: int) -> Rows:
+    """A matrix of that width, without copying its values. A single vector counts as one row."""
+    if not sparse.issparse(features):
+        try:
+            features = np.asarray(features)
+        except ValueError as error:
+            raise InputError(f"The feature rows differ in length; give each {width} numbers.") from error
+    if features.dtype.kind not in "biuf":
+        raise InputError(f"Features must be real numbers, not {features.dtype}; convert them first.")
+    if features.ndim == 1:
+        features = features.reshape(1, features.shape[0])
+    if features.ndim != 2 or features.shape[1] != width:
+        raise InputError(
+            f"The model takes rows of {width} features, but these have the shape {features.shape}; "
+            "give the features that it was trained on."
+        )
+    if isinstance(features, np.ndarray):
+        return features
+    rows = features if isinstance(features, sparse.csr_array) else sparse.csr_array(features)
+    # scipy trusts indices, and would read outside the weights.
+    if rows.nnz and not 0 <= rows.indices.min() <= rows.indices.max() < width:
+        raise InputError(f"A sparse row has an index outside 0 to {width - 1}; correct the indices.")
+    return rows
+
+
+def chunks(rows: Rows, size: int) -> Iterator[Rows]:
+    """Consecutive runs of at most `size` rows; an empty matrix is one empty run."""
+    if rows.shape[0] <= size:
+        yield rows
+    else:
+        for start in range(0, rows.shape[0], size):
+            yield rows[start : start + size]
+
+
+def dense(rows: Rows) -> np.ndarray:
+    return rows if isinstance(rows, np.ndarray) else rows.toarray()
