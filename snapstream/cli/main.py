@@ -5,6 +5,7 @@ from importlib.metadata import entry_points
 
 import typer
 
+from snapstream.cli.assign import assign
 from snapstream.errors import SnapstreamError
 
 
@@ -16,6 +17,7 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
+    app.command()(assign)
     for extension in entry_points(group="snapstream.commands"):
         app.add_typer(extension.load())
     return app

@@ -2,4 +2,7 @@
 
 import typer
 
+from trainer.cli.inspect import inspect
+
 app = typer.Typer()
+app.command()(inspect)

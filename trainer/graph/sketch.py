@@ -1,0 +1,33 @@
+"""Features cut down to their leading principal components."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+from snapstream.files.tables import CHUNK_ROWS
+from trainer.projector.scaling import fit_scaling
+
+SAMPLED_ENTITIES = 10_000
+
+
+def sketch(features: Any, components: int, rng: np.random.Generator) -> np.ndarray:
+    """Each row as a unit vector in at most that many components of the scaled features."""
+    count = features.shape[0]
+    sample = features[np.sort(rng.choice(count, min(count, SAMPLED_ENTITIES), replace=False))]
+    scaling = fit_scaling(sample)
+    centre, axes = _principal_axes(scaling.apply(sample), components, rng)
+    parts = [
+        scaling.apply(features[start : start + CHUNK_ROWS]) @ axes for start in range(0, count, CHUNK_ROWS)
+    ]
+    return normalize(np.concatenate(parts) - centre @ axes, copy=False)
+
+
+def _principal_axes(rows: Any, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """By subspace iteration, since scikit-learn's PCA of sparse rows fails on few or constant ones."""
+    centre = np.asarray(rows.mean(axis=0), dtype=np.float32)
+    basis = rng.standard_normal((rows.shape[1], count + 8), dtype=np.float32)
+    for _ in range(6):
+        basis = np.linalg.qr(rows.T @ (rows @ basis - centre @ basis))[0]
+    turn = np.linalg.svd(rows @ basis - centre @ basis, full_matrices=False)[2]
+    return centre, basis @ turn[:count].T
