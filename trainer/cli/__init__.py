@@ -2,7 +2,9 @@
 
 import typer
 
+from trainer.cli.datasets import datasets
 from trainer.cli.inspect import inspect
 
 app = typer.Typer()
 app.command()(inspect)
+app.add_typer(datasets)
