@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from snapstream.files.ids import Ids, rows_described
-from snapstream.files.tables import CHUNK_ROWS, Table, open_table
+from snapstream.files.tables import CHUNK_ROWS, Table, TextTable, open_table
 
 _PLAIN_TYPES = (type(None), bool, int, float, str, bytes)
 
@@ -20,7 +21,8 @@ class Attrs(Sequence[dict[str, Any]]):
 
     @classmethod
     def from_cells(cls, table: Table, columns: list[int], cells: list[pa.Array]) -> "Attrs":
-        return cls(pa.table(list(map(_times_as_text, cells)), [table.names[place] for place in columns]))
+        tidy = pc.utf8_trim_whitespace if isinstance(table, TextTable) else _times_as_text
+        return cls(pa.table(list(map(tidy, cells)), [table.names[place] for place in columns]))
 
     def take(self, rows: np.ndarray) -> "Attrs":
         """These rows, where -1 gives one whose values are all None."""

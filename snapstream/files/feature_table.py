@@ -13,9 +13,10 @@ from snapstream.errors import InputError
 from snapstream.files.arrays import check_shape, first_non_finite
 from snapstream.files.attrs import Attrs
 from snapstream.files.ids import Ids, as_text
-from snapstream.files.tables import fold, open_table
+from snapstream.files.tables import TextTable, fold, open_table
 
 _ID_NAME = re.compile(r"(.*[_ .-])(id|ID|Id)|.*[a-z](Id|ID)")
+_TOTAL_IDS = ("total", "totals", "grand_total", "sum")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|nan|")
 
 
@@ -49,18 +50,20 @@ class FeatureTable:
     def chunks(self) -> Iterator[tuple[Ids | None, np.ndarray, Attrs | None]]:
         keys = [] if self.key is None else [self.key]
         count = len(self._features)
+        sums = np.zeros(count)
         for first_row, cells in self.table.chunks([*self._features, *self._attrs, *keys]):
             features = (
                 self._from_columns(cells[:count], first_row)
                 if self._vectors is None
                 else self._from_vectors(cells[0], first_row)
             )
+            ids = None if self.key is None else Ids(as_text(self.table, self.key, cells[-1]))
+            if ids and isinstance(self.table, TextTable):
+                sums += features.sum(axis=0, dtype=np.float64)
+                if fold(ids[-1]) in _TOTAL_IDS and np.allclose(sums, 2 * features[-1], rtol=1e-3):
+                    raise self.table.error("this row sums the others; remove it", first_row + len(ids) - 1)
             attrs = cells[count : count + len(self._attrs)]
-            yield (
-                None if self.key is None else Ids(as_text(self.table, self.key, cells[-1])),
-                features,
-                Attrs.from_cells(self.table, self._attrs, attrs) if attrs else None,
-            )
+            yield ids, features, Attrs.from_cells(self.table, self._attrs, attrs) if attrs else None
 
     def _named(self, name: str, option: str) -> int:
         place = self.table.find(name)

@@ -40,7 +40,8 @@ class Ids(Sequence[str]):
         """Refuses an id that is empty, too long or repeated."""
         lengths = pc.binary_length(self.text).to_numpy()
         for row in np.flatnonzero((lengths == 0) | (lengths > MAX_ID_BYTES))[:1]:
-            raise error(f"the id has {lengths[row]} bytes; give one of 1 to {MAX_ID_BYTES}", int(row))
+            fault = f"over {MAX_ID_BYTES} bytes; shorten it" if lengths[row] else "empty; fill it in"
+            raise error(f"the id is {fault}", int(row))
         # Codes are given in order of first appearance, so they count up until the first repeat.
         codes = self.text.dictionary_encode().indices.to_numpy()
         for row in np.flatnonzero(codes != np.arange(len(codes)))[:1]:

@@ -156,9 +156,15 @@ class TextTable(Table):
                     yield line, cells
 
     def _read(self, columns: Sequence[int]) -> Iterator[list[pa.Array]]:
+        rows = 0
         try:
             for batch in self._batches():
                 batch = _without_blank_rows(batch)
+                rows += batch.num_rows
+                # Arrow reads an unclosed quotation to the end of the file, as one cell.
+                last_cell = batch.columns[-1][-1].as_py() if batch.num_rows else ""
+                if last_cell.endswith("\n"):
+                    raise self.error("a quotation mark is never closed; close it, or remove it", rows - 1)
                 for place in self._nameless:
                     if not _is_blank(batch.column(place)).all():
                         raise self.error(f"column {place + 1} has values but no name; name it in the header")

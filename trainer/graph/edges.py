@@ -10,6 +10,7 @@ from scipy import sparse
 from snapstream.files.ids import Ids, as_text, rows_of_known
 from snapstream.files.tables import Table, fold, open_table
 from trainer.graph.graph import edge_matrix
+from trainer.graph.names import Names
 
 UNNAMED_RELATION = "link"
 
@@ -20,24 +21,24 @@ _RELATION = ("relation", "rel", "predicate", "type", "relation_type", "edge_type
 
 def read_edges(path: Path, ids: Ids) -> dict[str, sparse.coo_array]:
     table = open_table(path, _is_header)
-    codes: dict[str, int] = {}
+    relations = Names(table)
     parts = []
     # Each look-up indexes all the ids, so it must serve several times as many edges.
     for first_row, (sources, targets, *names) in _groups(table, _find_columns(table), 2 * len(ids)):
-        kinds = (
-            _relation_codes(table, names[0], first_row, codes) if names else np.zeros(len(sources), np.int32)
-        )
+        kinds = relations.encode(names[0], first_row) if names else np.zeros(len(sources), np.int32)
+        if "" in relations.codes:
+            raise table.error("the relation is empty; name it", first_row + names[0].index("").as_py())
         ends = [rows_of_known(ids, table, text, first_row) for text in (sources, targets)]
         parts.append((*ends, kinds))
     if not parts:
         return {}
     sources, targets, kinds = map(np.concatenate, zip(*parts, strict=True))
     # numpy sorts 16-bit keys in linear time.
-    order = np.argsort(kinds.astype(np.min_scalar_type(len(codes))), kind="stable")
+    order = np.argsort(kinds.astype(np.min_scalar_type(len(relations.codes))), kind="stable")
     by_relation = np.split(order, np.cumsum(np.bincount(kinds))[:-1])
     return {
         name: edge_matrix(sources[rows], targets[rows], len(ids))
-        for name, rows in zip(codes or [UNNAMED_RELATION], by_relation, strict=True)
+        for name, rows in zip(relations.codes or [UNNAMED_RELATION], by_relation, strict=True)
     }
 
 
@@ -77,15 +78,3 @@ def _groups(table: Table, columns: list[int], rows: int) -> Iterator[tuple[int, 
         waiting.append([as_text(table, column, text) for column, text in zip(columns, cells, strict=True)])
     if waiting:
         yield start, list(map(pa.chunked_array, zip(*waiting, strict=True)))
-
-
-def _relation_codes(
-    table: Table, names: pa.ChunkedArray, first_row: int, codes: dict[str, int]
-) -> np.ndarray:
-    """A number for each edge's relation; `codes` gains the names that are new."""
-    encoded = names.dictionary_encode().combine_chunks()
-    distinct = encoded.dictionary.to_pylist()
-    if "" in distinct:
-        raise table.error("the relation is empty; name it", first_row + names.index("").as_py())
-    numbers = np.array([codes.setdefault(name, len(codes)) for name in distinct], dtype=np.int32)
-    return numbers[encoded.indices.to_numpy()]

@@ -1,21 +1,19 @@
 """Known types of entities, for scoring or as a guide: an integer for each entity, -1 where unknown."""
 
-import re
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from snapstream.errors import InputError
 from snapstream.files.arrays import load_dense
 from snapstream.files.ids import as_text, rows_described
 from snapstream.files.tables import Table, fold, open_table
 from trainer.graph.graph import Graph
+from trainer.graph.names import Names
 
 _LABEL = ("label", "labels", "class", "type", "category", "community")
-_UNKNOWN = ("", "-1", "-1.0")
 # Among numbers these can only mean "missing"; among names, NA may be North America.
 _UNKNOWN_AMONG_NUMBERS = ("na", "n/a", "nan", "null", "none")
 
@@ -40,7 +38,7 @@ def _from_array(path: Path, entities: int) -> np.ndarray:
         )
     labels = labels.ravel()
     if labels.dtype.kind == "U":
-        return _numbered(pa.array(labels))
+        return np.where(labels == "", -1, np.unique(labels, return_inverse=True)[1] - ("" in labels))
     if labels.dtype.kind == "f":
         labels = np.nan_to_num(labels, nan=-1)
     if labels.dtype.kind not in "biuf" or (labels < -1).any() or (labels % 1).any():
@@ -52,11 +50,8 @@ def _from_table(path: Path, graph: Graph) -> np.ndarray:
     table = open_table(path, lambda first_row: not {"id", *_LABEL}.isdisjoint(map(fold, first_row)))
     key, column = _find_columns(table)
     cells = table.read([column] if key is None else [key, column])
-    names = as_text(table, column, cells[-1]).combine_chunks()
-    if (row := pc.index(pc.match_substring(names, "\n"), True).as_py()) >= 0:
-        raise table.error("the label runs over several lines; close its quotation mark", row)
     labels = np.full(len(graph), -1, dtype=np.int64)
-    labels[rows_described(graph.ids, table, key, cells)] = _numbered(names)
+    labels[rows_described(graph.ids, table, key, cells)] = _classes(table, as_text(table, column, cells[-1]))
     return labels
 
 
@@ -76,13 +71,27 @@ def _find_columns(table: Table) -> tuple[int | None, int]:
     return key, label
 
 
-def _numbered(names: pa.Array) -> np.ndarray:
-    encoded = names.dictionary_encode()
-    distinct = encoded.dictionary.to_pylist()
-    classes = sorted(name for name in distinct if name not in _UNKNOWN)
-    numbers = [name for name in classes if name.lower() not in _UNKNOWN_AMONG_NUMBERS]
-    if all(re.fullmatch(r"(0|[1-9][0-9]{0,17})(\.0+)?", name) for name in numbers):
-        codes = {name: int(name.partition(".")[0]) for name in numbers}
-    else:
-        codes = {name: code for code, name in enumerate(classes)}
-    return np.array([codes.get(name, -1) for name in distinct], dtype=np.int64)[encoded.indices.to_numpy()]
+def _classes(table: Table, text: pa.ChunkedArray) -> np.ndarray:
+    """Whole numbers stay as they are, and names are numbered in alphabetical order."""
+    names = Names(table)
+    codes = names.encode(text)
+    classes = {name: number for name in names.codes if (number := _whole_number(name)) is not None}
+    words = [name for name in names.codes if name and name not in classes]
+    strays = [word for word in words if word.lower() not in _UNKNOWN_AMONG_NUMBERS]
+    if 0 < len(strays) < len(classes):
+        raise table.error(
+            f"the label {strays[0]!r} stands among class numbers; give it one, or leave it empty",
+            text.index(strays[0]).as_py(),
+        )
+    if strays:
+        known = sorted(name for name in names.codes if name and classes.get(name) != -1)
+        classes = {name: number for number, name in enumerate(known)}
+    return np.array([classes.get(name, -1) for name in names.codes], dtype=np.int64)[codes]
+
+
+def _whole_number(name: str) -> int | None:
+    try:
+        number = float(name)  # pandas writes 3.0 in a column that has gaps.
+    except ValueError:
+        return None
+    return int(number) if number.is_integer() and -1 <= number < 2**53 else None
