@@ -1,6 +1,5 @@
 """Attributes of entities: kept in an Arrow table, and handed out as dicts that MessagePack can write."""
 
-import datetime
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -59,11 +58,22 @@ def read_attrs(path: Path, ids: Ids, id_column: str | None = None) -> Attrs:
 
 
 def _times_as_text(cells: pa.Array) -> pa.Array:
-    # Arrow writes these itself, since Python's own types cannot hold nanoseconds.
-    kind = cells.type
-    if pa.types.is_timestamp(kind) or pa.types.is_time(kind) or pa.types.is_date(kind):
-        return cells.cast(pa.string())
-    return cells
+    return cells.cast(_without_nanoseconds(cells.type), safe=False)
+
+
+def _without_nanoseconds(kind: pa.DataType) -> pa.DataType:
+    """Python's own types cannot hold them, so Arrow writes times as text, and durations are cut."""
+    if pa.types.is_duration(kind):
+        return pa.duration("us")
+    if pa.types.is_temporal(kind):
+        return pa.string()
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, _without_nanoseconds(field.type)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(_without_nanoseconds(kind.key_type), _without_nanoseconds(kind.item_type))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.large_list(_without_nanoseconds(kind.value_type))
+    return kind
 
 
 def _plain_values(cells: pa.Array) -> list[Any]:
@@ -82,4 +92,4 @@ def _plain(value: Any) -> Any:
         return {str(key): _plain(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
-    return value.isoformat() if isinstance(value, datetime.date | datetime.time) else str(value)
+    return str(value)

@@ -15,7 +15,7 @@ from snapstream.files.arrays import Features, as_features, check_shape, load_den
 from snapstream.files.attrs import Attrs, read_attrs
 from snapstream.files.feature_table import FeatureTable
 from snapstream.files.ids import Ids, read_ids
-from snapstream.files.tables import CHUNK_ROWS, TABLE_SUFFIXES
+from snapstream.files.tables import CHUNK_ROWS, TABLE_SUFFIXES, rows_a_chunk
 
 FEATURE_SUFFIXES = (".npy", ".npz", *TABLE_SUFFIXES)
 
@@ -141,8 +141,9 @@ class _Source:
             # Read, not mapped: a graph must outlive a change to its file.
             yield None, as_features(matrix if sparse.issparse(matrix) else np.load(path), str(path)), None
             return
-        for start in range(0, rows, CHUNK_ROWS):
-            yield None, as_features(matrix[start : start + CHUNK_ROWS], str(path), start), None
+        step = CHUNK_ROWS if sparse.issparse(matrix) else rows_a_chunk(matrix.shape[1])
+        for start in range(0, rows, step):
+            yield None, as_features(matrix[start : start + step], str(path), start), None
 
     def _check_keys(self, keys: list[pa.Array]) -> None:
         assert self._table is not None

@@ -17,6 +17,8 @@ from snapstream.files.tables import TextTable, fold, open_table
 
 _ID_NAME = re.compile(r"(.*[_ .-])(id|ID|Id)|.*[a-z](Id|ID)")
 _TOTAL_IDS = ("total", "totals", "grand_total", "sum")
+# 0,5 and 12,25 can only be decimals, whereas 1,234 may be a thousand.
+_DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+([eE][-+]?\d+)?")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|nan|")
 
 
@@ -42,6 +44,11 @@ class FeatureTable:
             return
         self._features, self._attrs = others, []
         check_shape(np.empty((0, len(others))), str(path))
+        self._decimal_comma = isinstance(table, TextTable) and any(
+            "," in row[place] and _DECIMAL_COMMA.fullmatch(row[place])
+            for row in table.sample
+            for place in others
+        )
         if table.has_header:
             if trained_names is not None:
                 self._features = self._in_training_order(trained_names)
@@ -162,7 +169,7 @@ class FeatureTable:
     def _numbers(self, cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
         if cells.type != pa.string():
             return cells.cast(pa.float32(), safe=False)
-        if self.table.decimal_comma:  # Beside decimal commas, a point can only group thousands: refuse it.
+        if self._decimal_comma:  # Beside decimal commas, a point can only group thousands: refuse it.
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
         try:
             return cells.cast(pa.float32())
@@ -188,7 +195,7 @@ class FeatureTable:
         name, value = self.table.names[self._features[column]], columns[column][row].as_py()
         if value is None or not str(value).strip():
             return self.table.error(f"the feature {name!r} is empty; fill in a number", first_row + row)
-        fix = f"write a plain finite one, like 1234{',' if self.table.decimal_comma else '.'}5"
+        fix = f"write a plain finite one, like 1234{',' if self._decimal_comma else '.'}5"
         if row == first_row == 0:
             fix += ", or move the column to the attrs, or name it with --id-column"
         return self.table.error(

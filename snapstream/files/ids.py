@@ -77,6 +77,8 @@ def as_text(table: Table, column: int, cells: pa.Array | pa.ChunkedArray) -> pa.
     """A column of ids or names as typed, with "" where one is missing."""
     if isinstance(table, TextTable):
         return pc.utf8_trim_whitespace(cells)
+    if cells.type == pa.uuid():
+        cells = pa.array([key and str(key) for key in cells.to_pylist()], pa.string())
     try:
         if pa.types.is_floating(cells.type):  # pandas turns integers to floats beside a missing value.
             cells = cells.cast(pa.int64())

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -17,9 +16,6 @@ SEPARATORS = "\t;|,"
 SAMPLE_LINES = 60
 MAX_LINE_CHARACTERS = 1 << 23
 
-# 0,5 and 12,25 can only be decimals, whereas 1,234 may be a thousand.
-_DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+([eE][-+]?\d+)?")
-
 
 @dataclass(frozen=True)
 class Layout:
@@ -30,7 +26,8 @@ class Layout:
     lines_through_first_row: int
     title_line: int | None
     """The line of some text above the table."""
-    decimal_comma: bool
+    sample: list[list[str]]
+    """The first few rows."""
     longest_line: int
 
 
@@ -66,9 +63,7 @@ def find_layout(path: Path) -> Layout:
         lines_above=first_line - 1,
         lines_through_first_row=last_line,
         title_line=rows[0][0] if start else None,
-        decimal_comma=any(
-            "," in cell and _DECIMAL_COMMA.fullmatch(cell) for _, _, cells in rows[start:] for cell in cells
-        ),
+        sample=[cells for _, _, cells in rows[start:] if len(cells) == len(first_row)],
         longest_line=max(map(len, lines)),
     )
 

@@ -21,6 +21,7 @@ from snapstream.files.layout import filled_rows, find_layout, open_text
 TEXT_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 TABLE_SUFFIXES = (*TEXT_SUFFIXES, ".parquet")
 CHUNK_ROWS = 16_384
+CHUNK_VALUES = 1 << 23
 
 # What pandas and R call the index that they write beside the data.
 _INDEX_NAME = re.compile(r"|unnamed: \d+(\.\d+)?|__index_level_\d+__")
@@ -32,6 +33,11 @@ HeaderRule = Callable[[list[str]], bool]
 def fold(name: str) -> str:
     """A column's name without the case and spacing that people vary."""
     return "_".join(name.casefold().split())
+
+
+def rows_a_chunk(width: float) -> int:
+    """Fewer where rows are wide, so that a chunk's size is bounded."""
+    return int(np.clip(CHUNK_VALUES // max(width, 1), 1, CHUNK_ROWS))
 
 
 @contextmanager
@@ -55,8 +61,6 @@ def open_table(path: Path, is_header: HeaderRule = lambda first_row: True) -> "T
 
 class Table(ABC):
     """Columns are addressed by their place in the file, and rows are counted from 0 without blank ones."""
-
-    decimal_comma = False
 
     def __init__(self, path: Path, names: list[str], types: list[pa.DataType], has_header: bool) -> None:
         self.path, self.names, self.types, self.has_header = path, names, types, has_header
@@ -124,7 +128,11 @@ class ParquetTable(Table):
         names = [stored_names[place] for place in columns]
         # Without a buffer size, a whole row group is read at once, and that may be the whole file.
         with pyarrow.parquet.ParquetFile(self.path, buffer_size=1 << 20, pre_buffer=False) as file:
-            for batch in file.iter_batches(CHUNK_ROWS, columns=names):
+            if not file.metadata.num_rows:
+                return
+            group = file.metadata.row_group(0)
+            values = sum(group.column(place).num_values for place in range(group.num_columns))
+            for batch in file.iter_batches(rows_a_chunk(values / max(group.num_rows, 1)), columns=names):
                 yield [batch.column(name) for name in names]
 
 
@@ -138,7 +146,7 @@ class TextTable(Table):
                 "with no header; complete it, remove it or add a header."
             )
         self._skipped_lines = layout.lines_through_first_row if has_header else layout.lines_above
-        self.decimal_comma = layout.decimal_comma
+        self.sample = layout.sample[has_header:]
         width = len(layout.first_row)
         names = layout.first_row if has_header else [f"column {place + 1}" for place in range(width)]
         super().__init__(path, names, [pa.string()] * width, has_header)

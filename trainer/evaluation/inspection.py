@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.stats import spearmanr
 
 from trainer.evaluation.text import text_table
 from trainer.graph.graph import Graph
@@ -39,6 +38,8 @@ def rank_correlation(profiles: list[RelationProfile]) -> float | None:
     )
     if len(pairs) < 3 or not np.ptp(pairs, axis=0).all():
         return None
+    from scipy.stats import spearmanr  # Takes longer to import than a small graph takes to inspect.
+
     return float(spearmanr(pairs).statistic)
 
 

@@ -51,7 +51,9 @@ def _from_table(path: Path, graph: Graph) -> np.ndarray:
     key, column = _find_columns(table)
     cells = table.read([column] if key is None else [key, column])
     labels = np.full(len(graph), -1, dtype=np.int64)
-    labels[rows_described(graph.ids, table, key, cells)] = _classes(table, as_text(table, column, cells[-1]))
+    labels[rows_described(graph.ids, table, key, cells)] = _classes(
+        table, pa.chunked_array(as_text(table, column, cells[-1]))
+    )
     return labels
 
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.preprocessing import normalize
 
 from snapstream.files.tables import CHUNK_ROWS
 from trainer.projector.scaling import fit_scaling
@@ -20,7 +19,8 @@ def sketch(features: Any, components: int, rng: np.random.Generator) -> np.ndarr
     parts = [
         scaling.apply(features[start : start + CHUNK_ROWS]) @ axes for start in range(0, count, CHUNK_ROWS)
     ]
-    return normalize(np.concatenate(parts) - centre @ axes, copy=False)
+    vectors = np.concatenate(parts) - centre @ axes
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-5)
 
 
 def _principal_axes(rows: Any, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
