@@ -1,52 +1,51 @@
-"""The model: a projector, its communities and their routes."""
+"""The model: from an entity's features alone, its embedding, its community and its routes."""
 
 import hashlib
-import json
-import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
-from scipy import sparse
 
 from snapstream.errors import InputError, ModelError
-from snapstream.model.links import Links
-from snapstream.model.placement import Placement
-from snapstream.model.projector import Projector
-from snapstream.model.ranking import best_first, within_budget
-from snapstream.model.rows import as_rows
-from snapstream.model.scaling import Scaling
+from snapstream.model import file
+from snapstream.model.batch import MAX_TARGETS, Batch
+from snapstream.model.parts import MAX_BYTES, Parts
+from snapstream.model.placement import Placement, join
+from snapstream.model.ranking import Costs, checked_budget
+from snapstream.model.rows import Rows, as_rows, chunks
 
-MAX_ER_ROUTES = 32
-MAX_TARGETS = 8
+_CHUNK_CELLS = 1 << 18  # A chunk's widest array: small enough to stay in the processor's cache.
+_FEWEST_ROWS = 64
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
-    scaling: Scaling
-    projector: Projector
-    links: Links
-    sizes: np.ndarray
-    relations: tuple[str, ...]
-    columns: tuple[str, ...] | None
+class Model(Parts):
+    """Made by `trainer.train` or read by `Model.load`. It never changes, so threads may share it.
+
+    Features are dense or sparse rows of any real type; a single vector counts as one row. A budget is the
+    mean share of the known entities that an arrival is compared with, and 0 means home only.
+    """
 
     @property
     def width(self) -> int:
         return len(self.scaling.weight)
 
     @property
+    def dimensions(self) -> int:
+        """The length of an embedding."""
+        return len(self.projector.centroids)
+
+    @property
     def communities(self) -> int:
         return len(self.sizes)
 
     @property
-    def dimensions(self) -> int:
-        return len(self.projector.centroids)
-
-    @property
     def er_budget(self) -> float:
+        """The default: about four routes at most, since each is a copy of the record."""
         return min(0.05, 4 / self.communities)
 
     @property
@@ -55,127 +54,100 @@ class Model:
 
     @cached_property
     def version(self) -> str:
-        return hashlib.sha256(self.to_bytes()).hexdigest()[:12]
+        """The first 12 hex digits of the file's SHA-256."""
+        return _version(self.to_bytes())
 
     def embed(self, features: Any) -> np.ndarray:
-        return self.place(features, 0, 0).embedding
+        rows = as_rows(features, self.width)
+        embedding = np.empty((rows.shape[0], self.dimensions), np.float32)
+        for span, chunk in chunks(rows, self._chunk_rows(rows)):
+            embedding[span] = self.projector.embed(self.scaling.apply(chunk))
+        return embedding
 
     def assign(self, features: Any) -> np.ndarray:
-        return self.place(features, 0, 0).community
+        """Each row's home community."""
+        return np.concatenate([batch.home for _, batch in self._batches(as_rows(features, self.width))])
 
     def er_routes(self, features: Any, budget: float | None = None) -> np.ndarray:
-        placed = self.place(features, budget, 0)
-        routes = np.zeros((len(placed.community), self.communities), bool)
-        routes[np.arange(len(routes)), placed.community] = True
-        routes[placed.probe_rows, placed.probe_communities] = True
+        """Rows x communities: where to look for each row's duplicates. Home is always in."""
+        rows, budget = as_rows(features, self.width), checked_budget(budget, self.er_budget)
+        routes = np.zeros((rows.shape[0], self.communities), bool)
+        for span, batch in self._batches(rows):
+            routes[np.arange(span.start, span.stop), batch.home] = True
+            routes[span][batch.probes(budget)] = True
         return routes
 
     def lp_routes(
         self, features: Any, relation: str, inverse: bool = False, budget: float | None = None
     ) -> np.ndarray:
+        """Rows x communities: where to look for each row's targets in a relation, or its sources if inverse.
+
+        Home is in only if partners are expected there, or the budget is 0.
+        """
         if relation not in self.relations:
-            raise InputError(f"The model has no relation {relation!r}.")
-        odds = self._odds(self.projector.score(self.embed(features)))
-        kinds = np.full(len(odds), 2 * self.relations.index(relation) + inverse)
-        ranked, taken = self._partners(odds, kinds, budget)
-        routes = np.zeros(odds.shape, bool)
-        routes[taken.nonzero()[0], ranked[taken]] = True
+            known = ", ".join(self.relations[:8]) or "none"
+            raise InputError(f"The model has no relation {relation!r}; choose among its own ({known}).")
+        kind = 2 * self.relations.index(relation) + bool(inverse)
+        rows, budget = as_rows(features, self.width), checked_budget(budget, self.lp_budget)
+        routes = np.zeros((rows.shape[0], self.communities), bool)
+        for span, batch in self._batches(rows):
+            ranked, taken = batch.lp_routes(np.full((len(batch.home), 1), kind, np.int32), budget)
+            np.put_along_axis(routes[span], ranked, taken, axis=1)
         return routes
 
     def place(
         self, features: Any, er_budget: float | None = None, lp_budget: float | None = None
     ) -> Placement:
-        embedding = self.projector.embed(self.scaling.apply(as_rows(features, self.width)))
-        scores = self.projector.score(embedding)
-        home = scores.argmax(axis=1).astype(np.int32)
-        odds = self._odds(scores)
-        scores -= np.log(self._shares)
-        scores[np.arange(len(home)), home] = 1e30
-        ranked, taken = within_budget(
-            scores,
-            self._shares,
-            self.er_budget if er_budget is None else er_budget,
-            min(MAX_ER_ROUTES, self.communities),
-        )
-        taken[:, 0] = False
-        count = min(MAX_TARGETS, 2 * len(self.relations))
-        kinds = best_first(odds @ self.links.rates, count) if count else np.zeros((len(home), 0), np.int32)
-        partners, chosen = self._partners(odds.repeat(count, axis=0), kinds.ravel(), lp_budget)
-        return Placement(
-            embedding,
-            home,
-            odds.max(axis=1),
-            taken.nonzero()[0].astype(np.int32),
-            ranked[taken],
-            kinds,
-            chosen.sum(axis=1, dtype=np.int32).reshape(kinds.shape),
-            partners[chosen],
-        )
-
-    @cached_property
-    def _shares(self) -> np.ndarray:
-        return ((self.sizes + 0.5) / (self.sizes + 0.5).sum()).astype(np.float32)
-
-    def _odds(self, scores: np.ndarray) -> np.ndarray:
-        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
-
-    def _partners(
-        self, odds: np.ndarray, kinds: np.ndarray, budget: float | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        scores = self.links.partners(odds, kinds) / self._shares
-        return within_budget(
-            scores, self._shares, self.lp_budget if budget is None else budget, self.communities
-        )
+        """All of the above in one pass, with link routes for each row's likeliest kinds of link."""
+        budgets = checked_budget(er_budget, self.er_budget), checked_budget(lp_budget, self.lp_budget)
+        targets = min(MAX_TARGETS, 2 * len(self.relations))
+        batches = self._batches(as_rows(features, self.width), targets)
+        return join([batch.place(*budgets) for _, batch in batches])
 
     def to_bytes(self) -> bytes:
-        table = self.links.table
-        tensors = {
-            **vars(self.projector),
-            "centre": self.scaling.centre,
-            "weight": self.scaling.weight,
-            "sizes": self.sizes,
-            "rates": self.links.rates,
-            "background": self.links.background,
-            "data": table.data,
-            "indices": table.indices,
-            "indptr": table.indptr,
-        }
-        header = {"format": 1, "log": self.scaling.log, "relations": self.relations, "columns": self.columns}
-        return safetensors.numpy.save(
-            {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()},
-            {"snapstream": json.dumps(header)},
-        )
+        return file.encode(self)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Model":
-        try:
-            t = safetensors.numpy.load(bytes(data))
-            header = json.loads(
-                json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]["snapstream"]
-            )
-        except (safetensors.SafetensorError, KeyError, ValueError) as error:
-            raise ModelError("This is not a snapstream model, or it is damaged; train it again.") from error
-        if header["format"] != 1:
-            raise ModelError("The model has a newer format; upgrade snapstream.")
-        table = sparse.csr_array(
-            (t["data"], t["indices"], t["indptr"]), shape=(len(t["indptr"]) - 1, len(t["sizes"]))
-        )
-        return cls(
-            Scaling(header["log"], t["centre"], t["weight"]),
-            Projector(t["first"], t["first_bias"], t["second"], t["centroids"], t["offsets"]),
-            Links(t["rates"], table, t["background"]),
-            t["sizes"],
-            tuple(header["relations"]),
-            header["columns"] and tuple(header["columns"]),
-        )
+        model = cls(**vars(file.decode(bytes(data))))
+        vars(model)["version"] = _version(data)  # That of the file as it is, whichever release wrote it.
+        return model
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        Path(path).write_bytes(self.to_bytes())
+    def save(self, path: str | PathLike[str]) -> None:
+        try:
+            Path(path).write_bytes(self.to_bytes())
+        except OSError as error:
+            raise InputError(f"Cannot write {path}: {error.strerror}; choose another path.") from error
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Model":
+    def load(cls, path: str | PathLike[str]) -> "Model":
         try:
-            return cls.from_bytes(Path(path).read_bytes())
+            with open(path, "rb") as stream:
+                return cls.from_bytes(stream.read(MAX_BYTES + 1))
         except OSError as error:
             raise ModelError(f"Cannot read the model {path}: {error.strerror}; check the path.") from error
+        except ModelError as error:
+            raise ModelError(f"{path}: {error}") from error
+
+    def __repr__(self) -> str:
+        return (
+            f"Model({self.width:,} features, {self.communities:,} communities, "
+            f"{len(self.relations):,} relations)"
+        )
+
+    @cached_property
+    def _costs(self) -> Costs:
+        return Costs(self.sizes)
+
+    def _batches(self, rows: Rows, targets: int = 0) -> Iterator[tuple[slice, Batch]]:
+        for span, chunk in chunks(rows, self._chunk_rows(rows, targets)):
+            yield span, Batch(self, self._costs, chunk)
+
+    def _chunk_rows(self, rows: Rows, targets: int = 0) -> int:
+        dense_width = self.width if isinstance(rows, np.ndarray) or self.scaling.centred else 0
+        widest = max(dense_width, len(self.projector.first_bias), self.communities * max(targets, 1))
+        return max(_FEWEST_ROWS, _CHUNK_CELLS // widest)
+
+
+def _version(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:12]

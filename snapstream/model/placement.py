@@ -1,5 +1,6 @@
 """What the model says of a batch of entities."""
 
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -24,3 +25,14 @@ class Placement(NamedTuple):
     """n x T: how many communities each target has; 0 where its kind is -1."""
     target_communities: np.ndarray
     """The communities of all targets, end to end in the order of `target_counts`, a target's best first."""
+
+
+def join(parts: list[Placement]) -> Placement:
+    """One placement for consecutive batches."""
+    if len(parts) == 1:
+        return parts[0]
+    starts = accumulate((len(part.community) for part in parts), initial=0)
+    shifted = (
+        part._replace(probe_rows=part.probe_rows + start) for part, start in zip(parts, starts, strict=False)
+    )
+    return Placement(*map(np.concatenate, zip(*shifted, strict=True)))

@@ -1,6 +1,7 @@
 """The projector: scaled features to an embedding, and an embedding to a score for each community."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -22,11 +23,12 @@ class Projector:
     """Added to each community's score. It stands for the centroid's own length, and holds the balance."""
 
     def embed(self, scaled: Rows) -> np.ndarray:
-        hidden = len(self.second)
         both = scaled @ self.first
         both += self.first_bias
-        active = np.maximum(both[:, :hidden], 0)
-        embedding = active @ self.second
+        # One pass over whole rows is quicker than a ReLU on a slice of them.
+        np.maximum(both, self._floor, out=both)
+        hidden = len(self.second)
+        embedding = both[:, :hidden] @ self.second
         embedding += both[:, hidden:]
         return embedding
 
@@ -35,3 +37,14 @@ class Projector:
         scores = embedding @ self.centroids
         scores += self.offsets
         return scores
+
+    def score_precisely(self, scaled: Rows) -> np.ndarray:
+        """Scores in the rows' own precision. Only the weights that sparse rows touch are widened to it."""
+        if isinstance(scaled, np.ndarray):
+            return self.score(self.embed(scaled))
+        used = np.unique(scaled.indices)
+        return replace(self, first=self.first[used]).score_precisely(scaled[:, used].toarray())
+
+    @cached_property
+    def _floor(self) -> np.ndarray:
+        return np.where(np.arange(len(self.first_bias)) < len(self.second), 0, -np.inf).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Feature rows as callers give them, checked and cut into float32 chunks."""
+"""Feature rows as callers give them, checked and cut into chunks."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -36,13 +36,12 @@ def as_rows(features: Any, width: int) -> Rows:
     return rows
 
 
-def chunks(rows: Rows, size: int) -> Iterator[Rows]:
-    """Consecutive runs of at most `size` rows; an empty matrix is one empty run."""
-    if rows.shape[0] <= size:
-        yield rows
-    else:
-        for start in range(0, rows.shape[0], size):
-            yield rows[start : start + size]
+def chunks(rows: Rows, size: int) -> Iterator[tuple[slice, Rows]]:
+    """Consecutive runs of at most `size` rows, each with its place. An empty matrix is one empty run."""
+    count = rows.shape[0]
+    for start in range(0, max(count, 1), size):
+        span = slice(start, min(start + size, count))
+        yield span, rows if count <= size else rows[span]
 
 
 def dense(rows: Rows) -> np.ndarray:

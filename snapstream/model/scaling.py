@@ -1,6 +1,8 @@
 """Feature scaling: whatever finite numbers come in, a row of at most unit length goes out."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -9,13 +11,13 @@ from snapstream.errors import InputError
 from snapstream.model.rows import Rows
 
 LARGEST = float(np.finfo(np.float32).max)
-# Squared lengths between these are exact enough in float32; the rare others are redone in float64.
-SHORTEST, LONGEST = 1e-24, 1e30
+SOFTENING = 4
+"""Over the width, this is added to a row's squared length, so narrow rows keep what their length says."""
 
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """Each feature is damped if `log`, centred and weighted; then the row gets unit length."""
+    """Each feature is damped if `log`, centred and weighted; then the row is divided by its length."""
 
     log: bool
     """Whether values become sign(x) log(1 + |x|), as suits counts."""
@@ -23,40 +25,52 @@ class Scaling:
     """All zero for a model of sparse features, so that they stay sparse."""
     weight: np.ndarray
 
+    @cached_property
+    def centred(self) -> bool:
+        return bool(self.centre.any())
+
     def apply(self, rows: Rows, dtype: type = np.float32) -> Rows:
         """Scaled copies of the rows. NaN and infinity are refused."""
         with np.errstate(all="ignore"):
             if isinstance(rows, np.ndarray):
                 return self._dense(rows, dtype)
-            if self.centre.any():
+            if self.centred:
                 return self._dense(_summed(rows).toarray(), dtype)
             return self._sparse(_summed(rows), dtype)
 
     def _dense(self, rows: np.ndarray, dtype: type) -> np.ndarray:
-        if dtype is np.float64:
-            _require_finite(rows)
-        scaled = self._damped(rows.astype(dtype, copy=False)) - self.centre
+        # Through float32 in either precision, since that is what a row is on the wire.
+        values = rows.astype(np.float32, order="C", copy=False).astype(dtype, copy=False)
+        scaled = (damp(values) if self.log else values) - self.centre
         scaled *= self.weight
-        squares = np.einsum("ij,ij->i", scaled, scaled)
-        scaled *= _inverse_lengths(squares)[:, None]
-        if dtype is np.float32 and len(rows) and not SHORTEST < squares.min() <= squares.max() < LONGEST:
-            extreme = ~((squares > SHORTEST) & (squares < LONGEST))
-            scaled[extreme] = self._dense(rows[extreme], np.float64)
+        squares = np.vecdot(scaled, scaled)
+        scaled *= self._shrinkage(squares)[:, None]
+        # One sum shows NaN, infinity and overflow alike, which spares ordinary rows a pass of their own.
+        if not math.isfinite(squares.sum()):
+            unusual = ~np.isfinite(squares)
+            _require_finite(values[unusual])
+            scaled[unusual] = self._dense(rows[unusual], np.float64)
         return scaled
 
     def _sparse(self, rows: sparse.csr_array, dtype: type) -> sparse.csr_array:
-        _require_finite(rows.data)
-        values = self._damped(rows.data.astype(np.float64))
+        values = rows.data.astype(np.float32, copy=False)
+        _require_finite(values)
+        values = (damp(values) if self.log else values).astype(np.float64)
         values *= self.weight.take(rows.indices)
         counts = np.diff(rows.indptr)
-        squares = np.zeros(len(counts))
         filled = counts > 0
-        squares[filled] = np.add.reduceat(values * values, rows.indptr[:-1][filled])
-        values *= np.repeat(_inverse_lengths(squares), counts)
+        squares = np.add.reduceat(values * values, rows.indptr[:-1][filled])
+        values *= self._shrinkage(squares).repeat(counts[filled])
         return sparse.csr_array((values.astype(dtype), rows.indices, rows.indptr), shape=rows.shape)
 
-    def _damped(self, values: np.ndarray) -> np.ndarray:
-        return np.copysign(np.log1p(np.abs(values)), values) if self.log else values
+    def _shrinkage(self, squares: np.ndarray) -> np.ndarray:
+        return 1 / np.sqrt(squares + SOFTENING / len(self.weight))
+
+
+def damp(values: np.ndarray) -> np.ndarray:
+    damped = np.abs(values)
+    np.log1p(damped, out=damped)
+    return np.copysign(damped, values, out=damped)
 
 
 def _summed(rows: sparse.csr_array) -> sparse.csr_array:
@@ -70,11 +84,6 @@ def _summed(rows: sparse.csr_array) -> sparse.csr_array:
     rows.sum_duplicates()
     rows.data.clip(-LARGEST, LARGEST, out=rows.data)
     return rows
-
-
-def _inverse_lengths(squares: np.ndarray) -> np.ndarray:
-    """Finite for a row of zeros too, which so stays as it is."""
-    return 1 / np.sqrt(squares + np.finfo(squares.dtype).tiny)
 
 
 def _require_finite(values: np.ndarray) -> None:

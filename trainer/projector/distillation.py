@@ -1,55 +1,107 @@
-"""Distilling a lesson into the projector."""
+"""Distilling communities into the projector, so that a noisy copy of an entity follows its original."""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from scipy import sparse
+from sklearn.utils.extmath import randomized_svd, row_norms
+from threadpoolctl import threadpool_limits
 from torch.nn import functional
-from torch.optim.adam import adam
 
 from snapstream.model.projector import Projector
-from snapstream.model.rows import Rows, dense
+from snapstream.model.rows import Rows
+from snapstream.progress import track
+from trainer.projector.geometry import community_means, membership
+from trainer.projector.network import Network
+from trainer.projector.noise import noisy_copies
+
+BATCH = 256
+HIDDEN = 128
+MARGIN = 3.0
 
 
-def distil(scaled: Rows, communities: np.ndarray, count: int, seed: int) -> Projector:
-    rng = np.random.default_rng(seed)
-    hidden, dimensions = 128, 64
-    shapes = [
-        (scaled.shape[1], hidden + dimensions),
-        (hidden + dimensions,),
-        (hidden, dimensions),
-        (dimensions, count),
-        (count,),
-    ]
-    weights = [
-        torch.tensor(rng.normal(0, 0.1, shape), dtype=torch.float32, requires_grad=True) for shape in shapes
-    ]
-    first, first_bias, second, centroids, offsets = weights
-    means, squares = [torch.zeros_like(w) for w in weights], [torch.zeros_like(w) for w in weights]
-    steps = [torch.zeros(()) for _ in weights]
-    for _ in range(150):
-        batch = rng.integers(len(communities), size=256)
-        both = (
-            torch.from_numpy(dense(scaled[batch]) * (rng.random((256, scaled.shape[1]), np.float32) > 0.3))
-            @ first
-            + first_bias
-        )
-        scores = (both[:, :hidden].relu() @ second + both[:, hidden:]) @ centroids + offsets
-        loss = functional.cross_entropy(scores, torch.from_numpy(communities[batch]).long())
-        gradients = list(torch.autograd.grad(loss, weights))
-        with torch.no_grad():
-            adam(
-                weights,
-                gradients,
-                means,
-                squares,
-                [],
-                steps,
-                fused=True,
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.99,
-                lr=0.01,
-                weight_decay=0,
-                eps=1e-8,
-                maximize=False,
-            )
-    return Projector(*(w.detach().numpy() for w in weights))
+@dataclass(frozen=True)
+class Examples:
+    """The entities to learn from."""
+
+    scaled: Rows
+    communities: np.ndarray
+    count: int
+    """Of communities."""
+    spacing: float
+    """The usual distance between communities, which noise is measured in."""
+    embeddings: np.ndarray
+    """The teacher's, centred and of unit mean square; they may have no columns."""
+    neighbours: sparse.csr_array | None = None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int
+    rate: float = 0.01
+    decay: float = 0.0
+    masking: float = 0.4
+    mixing: float = 1.0
+    neighbourliness: float = 0.25
+    """The part of an entity's target that goes to the communities of its neighbours."""
+    smoothing: float = 0.1
+    imitation: float = 1.0
+    """The weight of the error in the teacher's embedding, beside that in the community."""
+    centroids_only: bool = False
+
+
+def nearest_mean_projector(examples: Examples, rng: np.random.Generator) -> Projector:
+    """Where distillation starts: the linear path picks the nearest community mean, and the rest is noise."""
+    width, count = examples.scaled.shape[1], examples.count
+    dimensions = min(max(count, 16), 128)
+    means = community_means(examples.scaled, examples.communities, count)
+    axes = randomized_svd(means, min(dimensions, count, width), n_iter=2, random_state=0)[2].T
+    placed = means @ axes
+    middle = placed.mean(axis=0)
+    placed -= middle
+    gain = np.sqrt(MARGIN / max(row_norms(placed, squared=True).mean(), 1e-4))
+    placed *= gain
+
+    first = rng.standard_normal((width, HIDDEN + dimensions), np.float32) * np.float32(0.1)
+    first_bias = np.zeros(HIDDEN + dimensions, np.float32)
+    second = rng.standard_normal((HIDDEN, dimensions), np.float32) * np.float32(HIDDEN**-0.5)
+    centroids = np.zeros((dimensions, count), np.float32)
+    linear = slice(HIDDEN, HIDDEN + axes.shape[1])
+    first[:, linear], first_bias[linear], centroids[: axes.shape[1]] = gain * axes, -gain * middle, placed.T
+    if not isinstance(examples.scaled, np.ndarray):
+        first[np.bincount(examples.scaled.indices, minlength=width) == 0] = 0  # Nothing will train these.
+    return Projector(first, first_bias, second, centroids, -row_norms(placed, squared=True) / 2)
+
+
+def distil(start: Projector, examples: Examples, recipe: Recipe, rng: np.random.Generator) -> Projector:
+    if isinstance(examples.scaled, np.ndarray):
+        return _descend(start, examples, recipe, rng)
+    # Each step costs as much as the first layer is large, and hashed features leave most of it unused.
+    used = np.unique(np.append(examples.scaled.indices, 0))
+    narrow = replace(examples, scaled=examples.scaled[:, used])
+    trained = _descend(replace(start, first=start.first[used]), narrow, recipe, rng)
+    first = start.first.copy()
+    first[used] = trained.first
+    return replace(trained, first=first)
+
+
+@threadpool_limits.wrap(
+    1
+)  # The steps are too small to share, and the result then does not depend on the cores.
+def _descend(start: Projector, examples: Examples, recipe: Recipe, rng: np.random.Generator) -> Projector:
+    targets = membership(examples.communities, examples.count)
+    if examples.neighbours is not None:
+        targets += recipe.neighbourliness * (examples.neighbours @ targets - targets)
+    network = Network(start, examples.embeddings.shape[1], recipe.centroids_only)
+    masking, mixing = recipe.masking * examples.spacing**2, recipe.mixing * examples.spacing
+    for step in track(range(recipe.steps), "Distilling", recipe.steps):
+        batch = rng.integers(len(examples.communities), size=BATCH)
+        scores, embeddings = network.forward(noisy_copies(examples.scaled, batch, masking, mixing, rng))
+        wanted = torch.from_numpy(targets[batch].toarray())
+        loss = functional.cross_entropy(scores, wanted, label_smoothing=recipe.smoothing)
+        error = (embeddings - torch.from_numpy(examples.embeddings[batch])).square().sum() / BATCH
+        done = (step + 1) / recipe.steps
+        warming, cooling = 20 * done, 1.5 * (1 - done)
+        network.descend(loss + recipe.imitation * error, recipe.rate * min(warming, 1, cooling), recipe.decay)
+    return network.projector()

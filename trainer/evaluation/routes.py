@@ -1,0 +1,137 @@
+"""What routes find, against the share of the known entities that they compare an arrival with.
+
+Every share is measured. Recalls and shares run from 0 to 1.
+"""
+
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from typing import NamedTuple
+
+import numpy as np
+
+from snapstream.model import Model
+from snapstream.model.rows import Rows, chunks
+from trainer.graph.graph import Graph
+
+BUDGETS = (0, 0.01, 0.02, 0.03, 0.04, 0.05, 0.06, 0.08, 0.1, 0.12, 0.15, 0.2, 0.3)
+_CHUNK = 4096
+
+
+class Point(NamedTuple):
+    """One setting of a router: a budget of ours, or the number of cells that FAISS probes."""
+
+    setting: float
+    share: float
+    recall: float
+
+
+class HeldLinks(NamedTuple):
+    """Edges between arrivals and known entities."""
+
+    arrivals: np.ndarray
+    kinds: np.ndarray
+    """2 x the relation's index in the graph, plus 1 where the arrival is the edge's target."""
+    partners: np.ndarray
+
+
+def held_links(graph: Graph, known: np.ndarray, held: np.ndarray) -> HeldLinks:
+    """The edges, in either direction, from the `held` rows to the `known` rows, numbered within each."""
+    arrival, partner = np.full((2, len(graph)), -1)
+    arrival[held], partner[known] = np.arange(len(held)), np.arange(len(known))
+    found = [np.empty((3, 0), int)]
+    for index, edges in enumerate(graph.relations.values()):
+        for kind, (near, far) in enumerate((edges.coords, edges.coords[::-1]), start=2 * index):
+            crossing = (arrival[near] >= 0) & (partner[far] >= 0)
+            found.append(
+                np.stack([arrival[near[crossing]], np.full(crossing.sum(), kind), partner[far[crossing]]])
+            )
+    return HeldLinks(*np.concatenate(found, axis=1))
+
+
+def duplicate_curve(
+    model: Model, known: Rows, arrivals: Rows, matches: np.ndarray, budgets: Sequence[float] = BUDGETS
+) -> list[Point]:
+    """`matches` pairs an arrival's row with a known one's. The share is a mean over all arrivals."""
+    homes = model.assign(known)
+    shares, points = shares_of(homes, model.communities), []
+    for budget in budgets:
+        routes = model.er_routes(arrivals, budget)
+        found = routes[matches[:, 0], homes[matches[:, 1]]]
+        points.append(Point(budget, float(routes.mean(axis=0) @ shares), float(found.mean())))
+    return points
+
+
+def link_curve(
+    model: Model, known: Rows, arrivals: Rows, links: HeldLinks, budgets: Sequence[float] = BUDGETS
+) -> list[Point]:
+    """Each link is looked for in `lp_routes` of its own kind. The share is a mean over links."""
+    homes = model.assign(known)
+    outcomes = (link_outcomes(model, model.relations, homes, arrivals, links, budget) for budget in budgets)
+    return [
+        Point(budget, float(spent.mean()), float(found.mean()))
+        for budget, (found, spent) in zip(budgets, outcomes, strict=True)
+    ]
+
+
+def link_outcomes(
+    model: Model, relations: Sequence[str], homes: np.ndarray, arrivals: Rows, links: HeldLinks, budget: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each link is found, and for what share. One of a relation that the model lacks is missed."""
+    shares = shares_of(homes, model.communities)
+    found, spent = np.zeros(len(links.kinds), bool), np.zeros(len(links.kinds))
+    for kind, chosen in _by_kind(links):
+        if relations[kind // 2] in model.relations:
+            rows, places = np.unique(links.arrivals[chosen], return_inverse=True)
+            routes = model.lp_routes(arrivals[rows], relations[kind // 2], bool(kind % 2), budget)
+            found[chosen], spent[chosen] = (
+                routes[places, homes[links.partners[chosen]]],
+                (routes @ shares)[places],
+            )
+    return found, spent
+
+
+def target_recall(
+    model: Model, known: Rows, arrivals: Rows, links: HeldLinks, budget: float | None = None
+) -> float:
+    """The share of links found in the `lp` topic, which carries an arrival's eight likeliest kinds only."""
+    homes = model.assign(known)
+    budget = model.lp_budget if budget is None else budget
+    found, _ = link_outcomes(model, model.relations, homes, arrivals, links, budget)
+    kinds = np.concatenate([model.place(part, 0, 0).target_kinds for _, part in chunks(arrivals, _CHUNK)])
+    return float(np.mean(found & (kinds[links.arrivals] == links.kinds[:, None]).any(axis=1)))
+
+
+def faiss_curve(
+    known: Rows, arrivals: Rows, pairs: np.ndarray, cells: int, seed: int = 0, per_pair: bool = False
+) -> list[Point] | None:
+    """The same for a FAISS inverted file, or None where faiss is not installed.
+
+    `pairs` are as `matches`. The share is a mean over arrivals or, as for links, over pairs.
+    """
+    if find_spec("faiss") is None:
+        return None
+    from trainer.evaluation.routes_faiss import nearest_cells
+
+    most = min(cells, 32)
+    homes, probed = nearest_cells(known, arrivals, cells, most, seed)
+    spent = shares_of(homes, cells)[probed].cumsum(axis=1)
+    found = (probed[pairs[:, 0]] == homes[pairs[:, 1], None]).cumsum(axis=1)
+    shares = (spent[pairs[:, 0]] if per_pair else spent).mean(axis=0)
+    return list(map(Point, range(1, most + 1), shares.tolist(), found.mean(axis=0).tolist()))
+
+
+def recall_at(curve: Sequence[Point], share: float) -> float:
+    """Read off straight lines between the points, the first of them from no recall for no share."""
+    return float(
+        np.interp(share, [0, *(point.share for point in curve)], [0, *(point.recall for point in curve)])
+    )
+
+
+def shares_of(homes: np.ndarray, count: int) -> np.ndarray:
+    return np.bincount(homes, minlength=count) / len(homes)
+
+
+def _by_kind(links: HeldLinks) -> Iterator[tuple[int, np.ndarray]]:
+    order = np.argsort(links.kinds, kind="stable")
+    kinds, starts = np.unique(links.kinds[order], return_index=True)
+    return zip(kinds.tolist(), np.split(order, starts[1:]), strict=False)

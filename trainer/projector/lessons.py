@@ -1,0 +1,58 @@
+"""Checking what a teacher hands over, and putting it into the form that distillation takes."""
+
+import warnings
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.extmath import randomized_svd
+
+from snapstream.errors import InputError
+from trainer.projector.geometry import sample_rows
+from trainer.teachers.interface import Lesson
+
+_MOST_DIMENSIONS = 128
+
+
+def embeddings_of(lesson: Lesson, entities: int, rng: np.random.Generator) -> np.ndarray:
+    """A float32 copy: centred, of unit mean square length, and cut to its main axes if it is very wide."""
+    if not isinstance(lesson, Lesson):
+        raise InputError(f"The teacher returned a {type(lesson).__name__}; have it return a trainer.Lesson.")
+    given = np.asarray(lesson.embeddings)
+    if given.ndim != 2 or len(given) != entities or not given.size or given.dtype.kind not in "biuf":
+        raise InputError(
+            f"The teacher's embeddings are {given.dtype} values of shape {given.shape}; "
+            f"have it return a row of numbers for each of the {entities:,} entities."
+        )
+    extent = np.abs([float(given.min()), float(given.max())]).max()
+    if not np.isfinite(extent):
+        raise InputError("The teacher's embeddings hold NaN or infinity; have it return finite numbers.")
+    embeddings = np.divide(given, extent or 1, out=np.empty(given.shape, np.float32))
+    sample = sample_rows(entities, 20_000, rng)
+    embeddings -= embeddings.mean(axis=0, dtype=np.float64).astype(np.float32)
+    if embeddings.shape[1] > _MOST_DIMENSIONS:
+        embeddings = embeddings @ randomized_svd(embeddings[sample], _MOST_DIMENSIONS, random_state=0)[2].T
+    embeddings /= np.sqrt(np.square(embeddings[sample]).sum(axis=1).mean()) or 1
+    return embeddings
+
+
+def communities_of(
+    lesson: Lesson, embeddings: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """The teacher's own communities, or else those of k-means."""
+    if lesson.communities is None:
+        sample = embeddings[sample_rows(len(embeddings), max(20_000, 64 * count), rng)]
+        k_means = KMeans(count, n_init=5 if count <= 32 else 1, random_state=int(rng.integers(2**31)))
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Too few distinct rows.
+            return k_means.fit(sample).predict(embeddings).astype(np.int32)
+    given = np.asarray(lesson.communities)
+    if (
+        given.shape != (len(embeddings),)
+        or given.dtype.kind not in "iu"
+        or not 0 <= given.min() <= given.max() < count
+    ):
+        raise InputError(
+            "The teacher's communities do not fit the graph; have it return an integer from 0 to "
+            f"{count - 1} for each of the {len(embeddings):,} entities."
+        )
+    return given.astype(np.int32)

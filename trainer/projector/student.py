@@ -1,0 +1,106 @@
+"""From a community for each entity to a whole model."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from snapstream.model import Model
+from snapstream.model.projector import Projector
+from snapstream.model.rows import chunks
+from snapstream.model.scaling import Scaling
+from trainer.graph.graph import Graph
+from trainer.projector import neighbours
+from trainer.projector.balance import hold_balance, split_crowds
+from trainer.projector.distillation import Examples, Recipe, distil, nearest_mean_projector
+from trainer.projector.drift import profile_of
+from trainer.projector.geometry import sample_rows
+from trainer.projector.links import count_links
+from trainer.projector.scaling import fit_scaling, scale
+
+MOST_EXAMPLES = 400_000
+MOST_CELLS = 50_000_000
+"""Of the examples' features."""
+MOST_WITH_NEIGHBOURS = 50_000
+"""The projector cannot learn more entities than this one by one, so their neighbours would not help it."""
+COARSE_UP_TO = 20
+"""With so few communities the default ER budget buys no probe, and placing new entities right is all."""
+COARSE = Recipe(300, masking=0.9, decay=1.0)
+FINE = Recipe(800)
+LOYALTY = 0.2
+
+
+class Student:
+    """Learns from a sample of a graph, in the given scaling or in one that is fitted to the graph."""
+
+    def __init__(
+        self, graph: Graph, count: int, rng: np.random.Generator, scaling: Scaling | None = None
+    ) -> None:
+        self._graph, self._count, self._rng = graph, count, rng
+        most = min(MOST_EXAMPLES, MOST_CELLS * len(graph) // max(graph.features.size, 1))
+        self._sample = sample_rows(len(graph), max(most, 16 * count), rng)
+        self._scaling = scaling or fit_scaling(graph.features[sample_rows(len(graph), most // 4, rng)])
+        self._scaled = scale(self._scaling, graph.features[self._sample])
+        self._neighbours: sparse.csr_array | None = None
+        self._spacing = 1.0
+
+    def study(self, communities: np.ndarray) -> None:
+        """Measures how close entities lie. To be called once, before the rest."""
+        self._spacing = neighbours.community_spacing(self._scaled, communities[self._sample], self._rng)
+        if 1 < len(self._graph) == len(self._sample) <= MOST_WITH_NEIGHBOURS:
+            self._neighbours = neighbours.find_neighbours(self._scaled, self._spacing, self._rng)
+
+    def settled(self, communities: np.ndarray) -> np.ndarray:
+        """Fine communities, changed to keep entities with like features together."""
+        if self._neighbours is None or self._count <= COARSE_UP_TO:
+            return communities
+        # A teacher that saw edges knew more than the features say.
+        loyalty = LOYALTY if any(edges.nnz for edges in self._graph.relations.values()) else 0
+        return neighbours.settle(communities, self._count, self._neighbours, loyalty, self._rng)
+
+    def balanced(self, communities: np.ndarray) -> np.ndarray:
+        return split_crowds(communities, self._count, self._graph.features, self._scaling, self._rng)
+
+    def learn(self, communities: np.ndarray, embeddings: np.ndarray) -> Projector:
+        examples = self._examples(communities, embeddings)
+        return distil(nearest_mean_projector(examples, self._rng), examples, self._recipe(), self._rng)
+
+    def adjust(self, projector: Projector, communities: np.ndarray, centroids_only: bool) -> Projector:
+        """A short, gentle training, which leaves the projector much as it is."""
+        recipe = self._recipe()
+        recipe = replace(recipe, steps=recipe.steps // 3, rate=recipe.rate / 5, centroids_only=centroids_only)
+        examples = replace(
+            self._examples(communities, np.empty((len(communities), 0), np.float32)), neighbours=None
+        )
+        return distil(projector, examples, recipe, self._rng)
+
+    def held_in_balance(self, projector: Projector) -> Projector:
+        embeddings = np.concatenate([projector.embed(part) for _, part in chunks(self._scaled, 4096)])
+        return hold_balance(projector, embeddings)
+
+    def model(self, projector: Projector) -> tuple[Model, np.ndarray]:
+        """The model with its route tables, and the home that it gives each entity of the graph."""
+        graph, count = self._graph, self._count
+        columns = None if graph.columns is None else tuple(graph.columns)
+        profile = profile_of(self._scaled, self._rng)
+        no_links = count_links({}, np.zeros(0, int), count)
+        bare = Model(self._scaling, projector, no_links, profile, np.zeros(count, int), (), columns)
+        homes = bare.assign(graph.features)
+        links, sizes = count_links(graph.relations, homes, count), np.bincount(homes, minlength=count)
+        return replace(bare, links=links, sizes=sizes, relations=tuple(graph.relations)), homes
+
+    def _examples(self, communities: np.ndarray, embeddings: np.ndarray) -> Examples:
+        sample = self._sample
+        return Examples(
+            self._scaled,
+            communities[sample],
+            self._count,
+            self._spacing,
+            embeddings[sample],
+            self._neighbours,
+        )
+
+    def _recipe(self) -> Recipe:
+        recipe = COARSE if self._count <= COARSE_UP_TO else FINE
+        steps = min(len(self._sample) * 2 // 3, max(recipe.steps, 12 * self._count))
+        return replace(recipe, steps=max(steps, 200))
