@@ -42,7 +42,7 @@ def test_the_estimate_ranks_planted_relations_without_labels():
 @pytest.mark.parametrize(
     ("homophily", "auto", "snapkg"),
     [
-        (0.9, "edges to count", "to work"),
+        (0.9, "edges to count", "work: like"),
         (0.0, "edges to count", "Do not"),
         (None, "little pattern", "Do not"),
     ],

@@ -47,13 +47,13 @@ def _judge_auto(profiles: list[RelationProfile]) -> str:
 def _judge_snapkg(profiles: list[RelationProfile]) -> str:
     labelled = any(_measured(profile) is not None for profile in profiles)
     if labelled:
-        good, fair, likeness = GOOD_HOMOPHILY, FAIR_HOMOPHILY, _measured
+        good, fair, likeness, hope = GOOD_HOMOPHILY, FAIR_HOMOPHILY, _measured, "Expect it to work"
     else:
-        good, fair, likeness = GOOD_ESTIMATE, FAIR_ESTIMATE, _estimated
+        good, fair, likeness, hope = GOOD_ESTIMATE, FAIR_ESTIMATE, _estimated, "It may work"
     # It learns from all views alike, so the good ones must not drown among the rest.
     needed = ENOUGH_COVERAGE * max(1, sum(profile.coverage for profile in profiles))
     if names := _carrying(profiles, lambda profile: (likeness(profile) or 0) >= good, needed):
-        sentence = f"Expect it to work: like is linked with like along {names}."
+        sentence = f"{hope}: like is linked with like along {names}."
     elif names := _carrying(profiles, lambda profile: (likeness(profile) or 0) >= fair, needed):
         sentence = f"Doubtful: like is linked with like only weakly, along {names}; prefer auto."
     else:
