@@ -2,29 +2,41 @@
 
 import sys
 from importlib.metadata import entry_points
+from typing import Any
 
 import typer
 
 from snapstream.cli.assign import assign
+from snapstream.cli.model import model
+from snapstream.cli.send import send
+from snapstream.cli.services import match, worker
+from snapstream.cli.settings import bind_variables, refuse_misspelt
+from snapstream.cli.topics import dlq, topics
+from snapstream.cli.watch import status, tail
 from snapstream.errors import SnapstreamError
+from snapstream.monitoring.logs import start_logging
 
 
-def build_app() -> typer.Typer:
+def build_command() -> Any:
     app = typer.Typer(
-        help="Route new knowledge-graph entities to their communities, on Kafka.",
+        help="Route new knowledge-graph entities to their communities, on Kafka.\n\n"
+        "Every option is also a variable: --er-budget is SNAPSTREAM_ER_BUDGET. A flag wins.",
         no_args_is_help=True,
         add_completion=False,
-        pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    app.command()(assign)
-    for extension in entry_points(group="snapstream.commands"):
-        app.add_typer(extension.load())
-    return app
+    for command in (assign, worker, send, tail, match, status):
+        app.command()(command)
+    for group in (topics, model, dlq, *(each.load() for each in entry_points(group="snapstream.commands"))):
+        app.add_typer(group)
+    return typer.main.get_command(app)
 
 
 def main() -> None:
+    start_logging("warning")
     try:
-        build_app()()
+        command = build_command()
+        refuse_misspelt(bind_variables(command))
+        command(prog_name="snapstream")
     except SnapstreamError as error:
         sys.exit(f"Error: {error}")

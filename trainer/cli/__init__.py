@@ -3,8 +3,14 @@
 import typer
 
 from trainer.cli.datasets import datasets
+from trainer.cli.demo import demo
 from trainer.cli.inspect import inspect
+from trainer.cli.service import trainer
+from trainer.cli.train import train
 
 app = typer.Typer()
+app.command()(demo)
+app.command()(trainer)
 app.command()(inspect)
+app.command()(train)
 app.add_typer(datasets)

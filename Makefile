@@ -1,0 +1,42 @@
+PYTHON ?= python3
+KAFKA_PORT ?= 9092
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+PEERS := .venv/peers
+
+.PHONY: install demo test lint kafka bench bench-interfaces paper routes scale soak
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --upgrade "pip>=25.1"
+	$(BIN)/python -m pip install --quiet --editable . --group dev --group bench
+	touch $@
+
+# Quix Streams pins its own Kafka client, so the peers get an environment apart.
+$(PEERS)/.installed: pyproject.toml | $(INSTALLED)
+	$(PYTHON) -m venv $(PEERS)
+	$(BIN)/python -m pip --python $(PEERS) install --quiet --group peers --group worker
+	touch $@
+
+demo: $(INSTALLED)
+	@$(BIN)/snapstream demo
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+kafka: $(INSTALLED)
+	@KAFKA_PORT=$(KAFKA_PORT) exec $(BIN)/python -m snapstream.kafka.apache
+
+bench: $(INSTALLED) $(PEERS)/.installed
+	$(BIN)/python -m benchmarks.throughput $(ARGS)
+
+paper routes scale soak: $(INSTALLED)
+	$(BIN)/python -m benchmarks.$@ $(ARGS)

@@ -1,0 +1,97 @@
+"""What the ER and LP consumers share: a group, and commits that follow the user's own progress."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from typing import Generic, Protocol, Self, TypeVar
+
+from snapstream.kafka.cluster import Cluster
+from snapstream.kafka.connection import Connection
+from snapstream.kafka.reader import GroupReader, Share
+from snapstream.wire.records import Record
+
+_COMMIT_SECONDS = 1.0
+
+
+class _HasOffset(Protocol):
+    offset: int
+
+
+Item = TypeVar("Item", bound=_HasOffset)
+
+
+class Consumer(Generic[Item]):
+    """An item counts as finished when the next is asked for, so one whose handling raised comes again."""
+
+    _topic: str
+    _replays = False
+
+    def __init__(
+        self, group: str, connection: Connection | None = None, idle_timeout: float | None = None
+    ) -> None:
+        """Consumers of one `group` share the work. After `idle_timeout` quiet seconds, the loop ends."""
+        self._connection = connection or Connection()
+        with Cluster(self._connection) as cluster:
+            topic = cluster.partitions(self._topic)[0].topic
+        self._reader = GroupReader(self._connection, topic, group, self._replays)
+        self._idle_timeout = idle_timeout
+        self._stopping = False
+        self._next_commit = 0.0
+        self._unread: deque[tuple[Share, Item]] = deque()
+
+    def _items(self, share: Share, records: list[Record]) -> list[Item]:
+        raise NotImplementedError
+
+    def __iter__(self) -> Iterator[Item]:
+        while self._fill():
+            share, item = self._unread[0]
+            if not share.lost:
+                yield item
+            self._finish(1)
+
+    def batches(self) -> Iterator[list[Item]]:
+        """All that one fetch brought, for code that works in bulk."""
+        while self._fill():
+            yield [item for _, item in self._unread]
+            self._finish(len(self._unread))
+
+    def stop(self) -> None:
+        """Ends the loop after the item in hand. Safe to call from a signal handler or another thread."""
+        self._stopping = True
+
+    def close(self) -> None:
+        try:
+            self._reader.commit()
+        finally:
+            self._reader.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _fill(self) -> bool:
+        """False once the loop is to end."""
+        busy_at = time.monotonic()
+        while not self._unread and not self._stopping:
+            polled = self._reader.poll()
+            for share, records in polled:
+                self._unread.extend((share, item) for item in self._items(share, records))
+            self._commit_if_due()
+            if polled or not self._reader.joined:
+                busy_at = time.monotonic()
+            elif self._idle_timeout is not None and time.monotonic() - busy_at > self._idle_timeout:
+                return False
+        return not self._stopping
+
+    def _finish(self, count: int) -> None:
+        for _ in range(count):
+            share, item = self._unread.popleft()
+            share.finished = max(share.finished, item.offset + 1)
+        self._commit_if_due()
+
+    def _commit_if_due(self) -> None:
+        if time.monotonic() > self._next_commit:
+            self._reader.commit()
+            self._next_commit = time.monotonic() + _COMMIT_SECONDS

@@ -1,0 +1,149 @@
+"""The `entities` topic: every input form in, checked columns out."""
+
+import struct
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import msgspec
+
+from snapstream.wire.dead_letters import DeadLetter, first_origin
+from snapstream.wire.features import INDEX, VALUE, Features, Matrix, Sparse, faulty_rows, to_matrix
+from snapstream.wire.limits import MAX_VALUE_BYTES, Cause, Refusal
+from snapstream.wire.parsing import MAP_MARKERS, NO_ATTRS, Parser, checked_attrs, id_bytes, id_from_key, pack
+from snapstream.wire.records import Fetched, Origin, Record
+
+_ER_FIELD_BYTES = 192
+"""At least what an `er` value takes besides its id, features and attrs."""
+
+
+class Entity(msgspec.Struct, gc=False, omit_defaults=True):
+    features: bytes | list[float] | Sparse
+    id: str | int | None = None
+    attrs: msgspec.Raw = NO_ATTRS
+
+
+class Deletion(NamedTuple):
+    id: str
+    origin: Origin
+
+
+@dataclass
+class Arrivals:
+    """The valid entities of a fetch, as columns in their input order, and what else it held."""
+
+    matrix: Matrix = field(init=False)
+    ids: list[str] = field(default_factory=list)
+    keys: list[bytes] = field(default_factory=list)
+    features: list[Features] = field(default_factory=list)
+    attrs: list[msgspec.Raw] = field(default_factory=list)
+    origins: list[Origin] = field(default_factory=list)
+    deletions: list[tuple[int, Deletion]] = field(default_factory=list)
+    """Each with the number of entities before it."""
+    refused: list[DeadLetter] = field(default_factory=list)
+
+
+_parser = Parser(Entity, {"id": Cause.BAD_ID, "features": Cause.BAD_FEATURES}, Cause.UNDECODABLE)
+
+
+def encode_entities(
+    ids: Sequence[str], rows: Sequence[Features], attrs: Iterable[msgspec.Raw] | None
+) -> list[bytes]:
+    return list(map(pack, map(Entity, rows, ids, repeat(NO_ATTRS) if attrs is None else attrs)))
+
+
+def decode_entities(fetch: Sequence[Fetched], width: int) -> Arrivals:
+    arrivals = Arrivals()
+    sources: list[tuple[Fetched, Record]] = []
+    for fetched in fetch:
+        _read(fetched, width, arrivals, sources)
+    arrivals.matrix = to_matrix(arrivals.features, width)
+    if faults := faulty_rows(arrivals.matrix):
+        for row in sorted(faults):
+            fetched, record = sources[row]
+            arrivals.refused.append(DeadLetter(fetched.topic, fetched.partition, record, faults[row]))
+        _drop(arrivals, sorted(faults))
+        arrivals.matrix = to_matrix(arrivals.features, width)
+    return arrivals
+
+
+def _read(fetched: Fetched, width: int, arrivals: Arrivals, sources: list[tuple[Fetched, Record]]) -> None:
+    """The worker's one loop over single records; what can be checked in bulk is left out of it."""
+    topic, partition, records = fetched
+    parse, dense_bytes = _parser.parse, width * VALUE.itemsize
+    for record in records:
+        origin = (record.timestamp, partition, record.offset)
+        if record.headers:
+            origin = first_origin(record.headers, origin)
+        value = record.value
+        try:
+            if value is None:
+                name = id_bytes(id_from_key(record.key)).decode()
+                arrivals.deletions.append((len(sources), Deletion(name, origin)))
+                continue
+            entity = parse(value)
+            name = id_from_key(record.key) if entity.id is None else str(entity.id)
+            key = id_bytes(name)
+            attrs = entity.attrs
+            if attrs is not NO_ATTRS:
+                attrs = checked_attrs(attrs, value[0] not in MAP_MARKERS)
+            features = entity.features
+            if type(features) is not bytes or len(features) != dense_bytes:
+                features = _compact(features, width, len(key) + len(attrs))
+        except Refusal as refusal:
+            arrivals.refused.append(DeadLetter(topic, partition, record, refusal.with_traceback(None)))
+            continue
+        sources.append((fetched, record))
+        arrivals.ids.append(name)
+        arrivals.keys.append(key)
+        arrivals.features.append(features)
+        arrivals.attrs.append(attrs)
+        arrivals.origins.append(origin)
+
+
+def _compact(features: bytes | list[float] | Sparse, width: int, other_bytes: int) -> Features:
+    if isinstance(features, Sparse):
+        return _compact_sparse(features, other_bytes)
+    count = len(features) if isinstance(features, list) else len(features) / VALUE.itemsize
+    if count != width:
+        raise Refusal(Cause.WRONG_WIDTH, f"The entity has {count:g} features, but the model takes {width}.")
+    return _float_bytes(features)
+
+
+def _compact_sparse(features: Sparse, other_bytes: int) -> Sparse:
+    if type(features.indices) is not bytes:
+        try:
+            features.indices = struct.pack(f"<{len(features.indices)}I", *features.indices)
+        except struct.error:
+            raise Refusal(Cause.BAD_INDEX, "A feature index is negative or too large.") from None
+    if type(features.values) is not bytes:
+        features.values = _float_bytes(features.values)
+    size = len(features.indices)
+    if size != len(features.values) or size % INDEX.itemsize:
+        raise Refusal(Cause.BAD_FEATURES, "Sparse features need as many uint32 indices as float32 values.")
+    if 2 * size + other_bytes + _ER_FIELD_BYTES > MAX_VALUE_BYTES:
+        raise Refusal(Cause.TOO_LARGE, f"Written out, the value would pass {MAX_VALUE_BYTES} bytes.")
+    return features
+
+
+def _float_bytes(numbers: Sequence[float]) -> bytes:
+    try:
+        return struct.pack(f"<{len(numbers)}f", *numbers)
+    except OverflowError:
+        raise Refusal(Cause.NOT_FINITE, "A feature is too large for a float32.") from None
+
+
+def _drop(arrivals: Arrivals, rows: list[int]) -> None:
+    columns: list[list[Any]] = [
+        arrivals.ids,
+        arrivals.keys,
+        arrivals.features,
+        arrivals.attrs,
+        arrivals.origins,
+    ]
+    for column in columns:
+        for row in reversed(rows):
+            del column[row]
+    arrivals.deletions = [(before - bisect_left(rows, before), gone) for before, gone in arrivals.deletions]

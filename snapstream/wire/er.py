@@ -1,0 +1,63 @@
+"""The `er` topic: who lives in each community, and who is to be compared with them."""
+
+from typing import Literal
+
+import msgspec
+
+from snapstream.wire.features import VALUE, Features, Sparse
+from snapstream.wire.parsing import NO_ATTRS, UNREADABLE, pack
+from snapstream.wire.records import Headers, Origin, Record
+
+_ORIGIN_HEADER = "snapstream.origin"
+
+
+class ErRecord(msgspec.Struct, gc=False):
+    id: str
+    role: Literal["home", "probe", "member", "delete"]
+    community: int | None
+    """None, like confidence and features, for a delete."""
+    confidence: float | None
+    model: str
+    features: Features | None
+    attrs: msgspec.Raw
+    origin: Origin
+
+
+class Removal(msgspec.Struct, gc=False):
+    """A null value: the entity has left this community. With an empty id, it erases the last probe."""
+
+    id: str
+    community: int
+    origin: Origin
+
+
+_unpack_record = msgspec.msgpack.Decoder(ErRecord).decode
+_unpack_origin = msgspec.msgpack.Decoder(Origin).decode
+
+
+def er_key(community: int | None, name: str = "") -> bytes:
+    """Without a name, the key of a community's probes; without a community, that of a delete."""
+    return f"{'' if community is None else community}:{name}".encode()
+
+
+def encode_delete(name: str, model: str, origin: Origin) -> bytes:
+    return pack(ErRecord(name, "delete", None, None, model, None, NO_ATTRS, origin))
+
+
+def removal_headers(origin: Origin) -> Headers:
+    return [(_ORIGIN_HEADER, pack(origin))]
+
+
+def decode_er(record: Record, width: int) -> ErRecord | Removal | None:
+    """None for a record that snapstream cannot have written."""
+    try:
+        if record.value is None:
+            community, name = (record.key or b"").decode().split(":", 1)
+            return Removal(name, int(community), _unpack_origin(dict(record.headers)[_ORIGIN_HEADER] or b""))
+        message = _unpack_record(record.value)
+    except (*UNREADABLE, KeyError, ValueError):
+        return None
+    features = message.features
+    if isinstance(features, Sparse) or (features is not None and len(features) == width * VALUE.itemsize):
+        return None if message.community is None else message
+    return message if message.role == "delete" else None

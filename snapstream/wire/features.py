@@ -1,0 +1,93 @@
+"""Feature rows in their two compact forms, and the matrices that they come from and go to."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, TypeAlias, cast
+
+import msgspec
+import numpy as np
+from scipy import sparse
+
+from snapstream.errors import InputError
+from snapstream.wire.limits import Cause, Refusal
+
+VALUE = np.dtype("<f4")
+INDEX = np.dtype("<u4")
+
+
+class Sparse(msgspec.Struct, gc=False):
+    """Little-endian uint32 and float32 bytes; on `entities`, either may be a list instead."""
+
+    indices: bytes | list[int]
+    values: bytes | list[float]
+
+
+Features: TypeAlias = bytes | Sparse
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
+
+
+def to_matrix(rows: Sequence[Features], width: int) -> Matrix:
+    """Dense if every row is. Sparse indices are taken on trust: see `faulty_rows`."""
+    if Sparse not in set(map(type, rows)):
+        return np.frombuffer(b"".join(cast(list[bytes], rows)), VALUE).reshape(len(rows), width)
+    parts: list[Any] = [row if isinstance(row, Sparse) else _sparsified(row) for row in rows]
+    values = [part.values for part in parts]
+    ends = np.cumsum([0, *map(len, values)]) // VALUE.itemsize
+    indices = np.frombuffer(b"".join([part.indices for part in parts]), INDEX).astype(np.int64)
+    data = np.frombuffer(bytearray().join(values), VALUE)
+    return sparse.csr_array((data, indices, ends), shape=(len(rows), width))
+
+
+def _sparsified(row: bytes) -> Sparse:
+    values = np.frombuffer(row, VALUE)
+    indices = np.flatnonzero(values)
+    return Sparse(indices.astype(INDEX).tobytes(), values[indices].tobytes())
+
+
+def faulty_rows(matrix: Matrix) -> dict[int, Refusal]:
+    """The rows that hold NaN, infinity, or an index that is repeated or out of range."""
+    not_finite = Refusal(Cause.NOT_FINITE, "The features hold NaN or infinity.")
+    if isinstance(matrix, np.ndarray):
+        finite = np.isfinite(matrix)
+        return {} if finite.all() else dict.fromkeys(np.flatnonzero(~finite.all(axis=1)).tolist(), not_finite)
+
+    def rows_of(entries: np.ndarray) -> list[int]:
+        return (np.searchsorted(matrix.indptr, np.flatnonzero(entries), side="right") - 1).tolist()
+
+    width = matrix.shape[1]
+    faults = dict.fromkeys(rows_of(~np.isfinite(matrix.data)), not_finite)
+    if not matrix.has_canonical_format:
+        rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+        cells = np.sort(rows << 32 | matrix.indices)
+        repeated = Refusal(Cause.BAD_INDEX, "A feature index is repeated.")
+        faults.update(dict.fromkeys(rows_of(cells[1:] == cells[:-1]), repeated))
+    outside = Refusal(Cause.BAD_INDEX, f"A feature index is past the model's {width} features.")
+    faults.update(dict.fromkeys(rows_of(matrix.indices >= width), outside))
+    return faults
+
+
+def row_bytes(matrix: np.ndarray) -> list[bytes]:
+    """Each row as little-endian float32 bytes."""
+    matrix = np.ascontiguousarray(matrix, VALUE)
+    return matrix.view(f"V{matrix.shape[1] * VALUE.itemsize}").ravel().tolist()
+
+
+def to_rows(matrix: Matrix) -> list[bytes] | list[Sparse]:
+    if isinstance(matrix, np.ndarray):
+        return row_bytes(matrix)
+    indices, values = matrix.indices.astype(INDEX).tobytes(), matrix.data.astype(VALUE).tobytes()
+    ends = (matrix.indptr.astype(np.int64) * VALUE.itemsize).tolist()
+    return [Sparse(indices[start:end], values[start:end]) for start, end in pairwise(ends)]
+
+
+def as_matrix(features: Any) -> Matrix:
+    """A user's array, of any numeric type, as float32 rows."""
+    matrix = features if sparse.issparse(features) else np.asarray(features)
+    if matrix.ndim != 2 or not matrix.shape[1] or matrix.dtype.kind not in "biuf":
+        raise InputError(f"Features must be rows of numbers, not {matrix.dtype} of shape {matrix.shape}.")
+    with np.errstate(over="ignore"):
+        if isinstance(matrix, np.ndarray):
+            return matrix.astype(VALUE, copy=False)
+        matrix = sparse.csr_array(matrix.astype(VALUE))
+    matrix.sum_duplicates()
+    return matrix

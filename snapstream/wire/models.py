@@ -1,0 +1,126 @@
+"""The `models` topic: model files in chunks, and the small records that say which one is live."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import msgpack
+import msgspec
+
+from snapstream.wire.parsing import UNREADABLE
+
+CHUNK_BYTES = 512 * 1024
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    version: str
+    sha256: str
+    size: int
+    width: int
+    communities: int
+    published: float
+    starts: tuple[tuple[int, int], ...]
+    """The partitions that hold its chunks, each with an offset from which they are found."""
+    complete: bool = False
+
+    @property
+    def chunk_keys(self) -> list[bytes]:
+        return [f"chunk:{self.version}:{index}".encode() for index in range(-(-self.size // CHUNK_BYTES))]
+
+
+class Layout(NamedTuple):
+    """All that decides where an entity goes on `er`."""
+
+    version: str
+    er_partitions: int
+
+    def __str__(self) -> str:
+        return f"{self.version}/{self.er_partitions}"
+
+
+class Live(msgspec.Struct, frozen=True):
+    version: str
+    er_partitions: int
+    pinned: bool = False
+    """Set by a rollback: the trainer starts no refresh by itself."""
+    earlier: tuple[str, ...] = ()
+    """What was live before, the latest last."""
+    request: str = ""
+    """The last request that was carried out or turned down."""
+    refusal: str = ""
+    """Why it was turned down, if it was."""
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.version, self.er_partitions)
+
+
+class Request(msgspec.Struct, frozen=True):
+    """An operator's order to the trainer. A later one takes its place."""
+
+    id: str
+    action: Literal["publish", "rollback", "light", "full"]
+    version: str = ""
+
+
+class Claim(msgspec.Struct, frozen=True):
+    """The trainer that started last; an earlier one stops when it reads this."""
+
+    token: str
+    first_load: Literal["none", "running", "done"] = "none"
+    """While it runs, workers hold arrivals back, or those would meet empty communities."""
+    numbered_ids: bool = False
+    """Whether the known entities go by row number, which a file without ids must then not reuse."""
+
+
+_KEYS = {Live: "live", Request: "request", Claim: "trainer"}
+
+
+def manifest_key(version: str) -> bytes:
+    return f"manifest:{version}".encode()
+
+
+def encode_control(message: Manifest | Live | Request | Claim) -> tuple[bytes, bytes]:
+    key = manifest_key(message.version) if isinstance(message, Manifest) else _KEYS[type(message)].encode()
+    return key, msgpack.packb(msgspec.to_builtins(message))
+
+
+@dataclass
+class Catalogue:
+    """What the small records add up to."""
+
+    manifests: dict[str, Manifest] = field(default_factory=dict)
+    live: Live | None = None
+    request: Request | None = None
+    trainer: Claim | None = None
+
+    def apply(self, key: bytes, value: bytes | None) -> bool:
+        """False for a record of ours that cannot be read; what was known before then stands."""
+        kind, _, version = key.decode(errors="replace").partition(":")
+        try:
+            if kind == "manifest" and value is None:
+                self.manifests.pop(version, None)
+            elif kind == "manifest":
+                self.manifests[version] = _unpack(value, Manifest)
+            for message, name in _KEYS.items():
+                if kind == name:
+                    setattr(self, name, _unpack(value, message))
+        except (*UNREADABLE, ValueError):
+            return False
+        return True
+
+    @property
+    def pending(self) -> Request | None:
+        return None if self.live and self.request and self.live.request == self.request.id else self.request
+
+    @property
+    def live_manifest(self) -> Manifest | None:
+        return self.manifests.get(self.live.version) if self.live else None
+
+    @property
+    def by_age(self) -> list[Manifest]:
+        """The newest last."""
+        return sorted(self.manifests.values(), key=lambda manifest: manifest.published)
+
+
+def _unpack(value: bytes | None, message: Any) -> Any:
+    return msgspec.convert(msgpack.unpackb(value or b""), message)

@@ -1,0 +1,45 @@
+"""Kafka records as the codecs see them, coming in and going out."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+Headers = list[tuple[str, bytes | None]]
+
+Origin = tuple[int, int, int]
+"""An input record's timestamp, partition and offset. The greater origin is the newer version."""
+
+GRAPH_ORIGIN: Origin = (0, 0, 0)
+
+
+class Record(Protocol):
+    @property
+    def key(self) -> bytes | None: ...
+    @property
+    def value(self) -> bytes | None: ...
+    @property
+    def headers(self) -> Headers: ...
+    @property
+    def timestamp(self) -> int: ...
+    @property
+    def offset(self) -> int: ...
+
+
+class Fetched(NamedTuple):
+    """Consecutive records of one partition."""
+
+    topic: str
+    partition: int
+    records: list[Record]
+
+
+class Outgoing(NamedTuple):
+    """Records for one topic, as columns. Those of one partition are written in this order."""
+
+    topic: str
+    keys: Sequence[bytes | None]
+    values: Sequence[bytes | None]
+    partitions: Sequence[int] | np.ndarray | None = None
+    """Left out, each key's hash decides, as in Kafka's own clients."""
+    headers: Sequence[Headers] | None = None

@@ -1,0 +1,230 @@
+"""Faust's Kafka driver, changed to give one event a fetch and to commit only what was delivered.
+
+All use of Faust's private parts is in this file, and Faust is pinned exactly. Stock Faust commits the
+record on which an agent failed, stalls on offset gaps, reads aborted transactions, and in a rebalance
+throws away what it has fetched.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import faust
+from aiokafka import TopicPartition
+from aiokafka.errors import CommitFailedError, IllegalStateError
+from faust.app import BootStrategy
+from faust.transport.drivers import aiokafka as stock
+from faust.types import TP, ConsumerMessage, Message
+
+from snapstream.kafka.bulk import GROUP_OPTIONS, BulkConsumer
+from snapstream.kafka.connection import Connection
+from snapstream.kafka.options import aiokafka_options
+from snapstream.monitoring.metrics import LAG
+from snapstream.worker.live_model import LiveModel
+from snapstream.worker.metrics import COMMIT_FAILURES, EXPIRED
+from snapstream.worker.progress import Batch, Progress
+
+log = logging.getLogger(__name__)
+_faust_log = logging.getLogger("faust")
+
+_MAX_OPEN_BATCHES = 2
+_FETCH_SECONDS = 0.5
+
+
+class _BootStrategy(BootStrategy):
+    def server(self) -> Iterable[Any]:
+        """No tables, web server, leader topic or producer: the worker has no use for them."""
+        app: Any = self.app
+        app.tables._tables_registered.set()
+        app.flow_control.resume()
+        return [app.consumer, app.agents, app.topics, app._fetcher]
+
+
+class _PassThrough(faust.Schema):
+    def loads_key(self, app: Any, message: Message, **_: Any) -> Any:
+        return None
+
+    def loads_value(self, app: Any, message: Message, **_: Any) -> Any:
+        return message.value
+
+
+class BatchApp(faust.App):
+    """A Faust app whose `entities` topic gives its agent a `Batch` an event."""
+
+    BootStrategy = _BootStrategy
+    logger = _faust_log
+
+    def __init__(self, connection: Connection, live: LiveModel) -> None:
+        super().__init__(
+            connection.worker_group,
+            broker=[f"kafka://{address}" for address in connection.addresses],
+            broker_commit_interval=1.0,
+            web_enabled=False,
+        )
+        self.connection = connection
+        self.live = live
+        self.progress = Progress()
+        self.last_turn = time.monotonic()
+        """When the fetch loop last came round, which it also does when idle."""
+        self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.entities = self.topic(connection.topic("entities"), schema=_PassThrough())
+
+    def _new_transport(self) -> Any:
+        return _Transport(self.conf.broker_consumer, self)
+
+    def _create_directories(self) -> None:
+        """The worker keeps nothing on disk."""
+
+    def fail(self, error: BaseException) -> None:
+        if not self.failure.done():
+            self.failure.set_exception(error)
+
+    async def crash(self, reason: BaseException) -> None:
+        self.fail(reason)
+
+    async def drain(self) -> None:
+        """Delivers and commits all that was fetched, and leaves the group."""
+        consumer: Any = self.consumer
+        await consumer.drain()
+
+
+class _ConsumerThread(stock.AIOKafkaConsumerThread):
+    logger = _faust_log
+    app: Any
+    _consumer: Any
+
+    def _create_worker_consumer(self, transport: Any) -> BulkConsumer:
+        options = aiokafka_options(self.app.connection) | GROUP_OPTIONS
+        return BulkConsumer(EXPIRED.inc, group_id=self.app.conf.id, **options)
+
+    async def next_batch(self) -> Batch:
+        fetch = await self._consumer.fetch(_FETCH_SECONDS)
+        layout = str(self.app.live.router.layout)
+        batch = Batch(fetch, {key: (offset, layout) for key, offset in self._consumer.positions().items()})
+        # Begun in this thread, so that a revocation cannot slip in between the fetch and its record.
+        self.app.progress.begin(batch)
+        return batch
+
+    async def commit_marks(self, marks: Mapping[TopicPartition, tuple[int, str]]) -> bool:
+        try:
+            held = self._consumer.assignment()
+            await self._consumer.commit({key: mark for key, mark in marks.items() if key in held})
+        except (CommitFailedError, IllegalStateError):
+            COMMIT_FAILURES.inc()
+            log.warning("The group changed before a commit, so some records may be routed again.")
+            return False
+        return True
+
+    async def report_lag(self) -> None:
+        LAG.clear()
+        for key, lag in self._consumer.lags().items():
+            LAG.labels("entities", key.partition).set(lag)
+
+    async def leave(self) -> None:
+        await self._consumer.stop()
+
+
+class _Consumer(stock.Consumer):
+    logger = _faust_log
+    app: Any
+    _thread: Any
+    _draining = False
+
+    def _new_consumer_thread(self) -> _ConsumerThread:
+        self._finished_one = asyncio.Event()
+        self._committing = asyncio.Lock()
+        self._fetching = asyncio.Lock()
+        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
+
+    async def _in_thread(self, work: Any) -> Any:
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._thread.thread_loop))
+
+    async def _drain_messages(self, fetcher: Any) -> None:
+        while not self._draining:
+            self.app.last_turn = time.monotonic()
+            if self.app.live.waiting_for:
+                await asyncio.sleep(0.05)
+                continue
+            await self._until_open(_MAX_OPEN_BATCHES - 1)
+            async with self._fetching:
+                if not self._draining:
+                    await self._hand_over(await self._in_thread(self._thread.next_batch()))
+
+    async def _hand_over(self, batch: Batch) -> None:
+        if not batch.fetch:
+            self._finish(batch)
+            return
+        topic, partition, records = batch.fetch[-1]
+        event: Any = batch
+        tp, generation = TP(topic, partition), self.app.consumer_generation_id
+        await self.app.topics.on_partitions_assigned({tp})
+        await self.callback(
+            ConsumerMessage(
+                topic,
+                partition,
+                records[-1].offset,
+                0,
+                0,
+                None,
+                None,
+                event,
+                None,
+                0,
+                0,
+                tp,
+                generation_id=generation,
+            )
+        )
+
+    def track_message(self, message: Message) -> None:
+        """`Progress` does."""
+
+    def on_buffer_full(self, tp: TP) -> None:
+        """`_MAX_OPEN_BATCHES` bounds the queue; stock Faust would pause for a second."""
+
+    def ack(self, message: Any) -> bool:
+        self._finish(message.value)
+        return True
+
+    def _finish(self, batch: Batch) -> None:
+        self.app.progress.finish(batch)
+        self._finished_one.set()
+
+    async def _until_open(self, most: int) -> None:
+        while len(self.app.progress) > most:
+            self._finished_one.clear()
+            await self._finished_one.wait()
+
+    async def commit(self, topics: Any = None, start_new_transaction: bool = True) -> bool:
+        """Faust calls this every second."""
+        async with self._committing:
+            await self._in_thread(self._thread.report_lag())
+            marks = self.app.progress.uncommitted()
+            if marks and await self._in_thread(self._thread.commit_marks(marks)):
+                self.app.progress.note_commit(marks)
+        return True
+
+    async def verify_all_partitions_active(self) -> None:
+        """It only logs, from statistics that are not kept here; /healthz takes its place."""
+
+    async def on_partitions_revoked(self, revoked: set[TP]) -> None:
+        await self._until_open(0)
+        await self.commit()
+        self.app.progress.forget()
+
+    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        self.app.rebalancing = False
+        log.info("Holding partitions %s.", sorted(tp.partition for tp in assigned))
+
+    async def drain(self) -> None:
+        self._draining = True
+        async with self._fetching:
+            await self._until_open(0)
+        await self.commit()
+        await self._in_thread(self._thread.leave())
+
+
+class _Transport(stock.Transport):
+    Consumer = _Consumer

@@ -1,0 +1,1 @@
+"""`snapstream demo`: the whole system on one machine, with its counts proved."""
