@@ -13,7 +13,7 @@ from scipy.stats import spearmanr
 
 from snapstream.files.output import written_whole
 from trainer.evaluation.plots import accuracy_against_homophily, save_panels
-from trainer.evaluation.quality import Score, Trial
+from trainer.evaluation.quality import Score, Trial, held_out_models
 from trainer.evaluation.text import text_table
 from trainer.graph.folder import load_labels
 from trainer.graph.generator import Relation, generate
@@ -110,10 +110,11 @@ class Study:
         return text_table(["graph", *_measured("auto", "k-means"), "best published ACC, quoted"], rows)
 
     def arrivals(self) -> str:
-        rows = [
-            [name, *self._trial(name).arrivals("auto").cells(), *self._trial(name).k_means_arrivals().cells()]
-            for name in self._graphs
-        ]
+        rows = []
+        for name in self._graphs:
+            trial = self._trial(name)
+            models = held_out_models(trial.graph, trial.communities, self._seeds, "auto")
+            rows.append([name, *trial.arrivals(models).cells(), *trial.k_means_arrivals().cells()])
         return text_table(["graph", *_measured("auto", "k-means")], rows)
 
     def guide(self) -> str:
@@ -137,12 +138,12 @@ class Study:
         return text_table(["relations", *(f"{m} ACC, measured" for m in ("k-means", "snapkg", "auto"))], rows)
 
     def plot(self) -> str:
-        homophily = {name: max(p.homophily.share for p in self._profiles(name)) for name in self._graphs}
+        graphs = [(name, max(p.homophily.share for p in self._profiles(name))) for name in self._graphs]
         accuracy = {
-            teacher: {name: self._taught(name, teacher).acc for name in self._graphs}
+            teacher: [self._taught(name, teacher).acc for name in self._graphs]
             for teacher in ("auto", "snapkg")
-        } | {"k-means": {name: self._k_means(name).acc for name in self._graphs}}
-        panel = partial(accuracy_against_homophily, homophily=homophily, accuracy=accuracy)
+        } | {"k-means": [self._k_means(name).acc for name in self._graphs]}
+        panel = partial(accuracy_against_homophily, graphs=graphs, accuracy=accuracy)
         save_panels(self._docs / "homophily.png", [panel])
         return "![Measured ACC of graph entities against homophily](homophily.png)"
 

@@ -4,6 +4,7 @@ import typer
 
 from trainer.cli.datasets import datasets
 from trainer.cli.demo import demo
+from trainer.cli.evaluate import evaluate
 from trainer.cli.inspect import inspect
 from trainer.cli.service import trainer
 from trainer.cli.train import train
@@ -13,4 +14,5 @@ app.command()(demo)
 app.command()(trainer)
 app.command()(inspect)
 app.command()(train)
+app.command()(evaluate)
 app.add_typer(datasets)

@@ -6,11 +6,12 @@ from typing import Annotated
 import typer
 
 from snapstream.cli.assign import FeaturesColumn, IdColumn
+from snapstream.cli.settings import AsJson
 
 
 def inspect(
     folder: Annotated[Path, typer.Argument(help="A graph folder.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every relation.")] = False,
+    as_json: AsJson = False,
     id_column: IdColumn = None,
     features_column: FeaturesColumn = None,
 ) -> None:

@@ -38,31 +38,24 @@ def save_panels(path: Path, panels: Sequence[Panel]) -> None:
 
 
 def accuracy_against_homophily(
-    axes: Axes, homophily: Mapping[str, float], accuracy: Mapping[str, Mapping[str, float]]
+    axes: Axes, graphs: Sequence[tuple[str, float]], accuracy: Mapping[str, Sequence[float]]
 ) -> None:
-    """`homophily` is by graph, and `accuracy` by method and then by graph."""
+    """`graphs` gives each one's name and homophily, and `accuracy` each method's score on them."""
     for marker, (method, scores) in zip(_MARKERS, accuracy.items(), strict=False):
-        axes.scatter(
-            list(homophily.values()), [scores[name] for name in homophily], marker=marker, label=method
-        )
-    for place, name in enumerate(sorted(homophily, key=homophily.__getitem__)):
-        heights = [scores[name] for scores in accuracy.values()]
-        axes.vlines(homophily[name], min(heights), max(heights), color="0.8", zorder=0)
-        # Names go above and below in turn, since graphs of like homophily stand close together.
-        height, offset = (min(heights), -12) if place % 2 else (max(heights), 6)
-        axes.annotate(
-            name, (homophily[name], height), (0, offset), textcoords="offset points", ha="center", size=8
-        )
+        axes.scatter([homophily for _, homophily in graphs], scores, marker=marker, label=method)
+    for place, (name, homophily) in enumerate(graphs):
+        heights = [scores[place] for scores in accuracy.values()]
+        axes.vlines(homophily, min(heights), max(heights), color="0.8", zorder=0)
+        # Upright, since graphs of like homophily stand close together.
+        axes.text(homophily, min(heights) - 2, name, rotation=90, ha="center", va="top", size=7)
     axes.set(
         xlabel="edge homophily of the best relation", ylabel="ACC (%)", xlim=(-0.03, 1.03), ylim=(0, 105)
     )
 
 
-def recall_against_share(
-    axes: Axes, title: str, curves: Mapping[str, tuple[Sequence[float], Sequence[float]]]
-) -> None:
-    """A curve is the shares compared and the recall at each, both in percent."""
-    for marker, (method, (shares, recalls)) in zip(_MARKERS, curves.items(), strict=False):
-        axes.plot(shares, recalls, marker=marker, label=method)
+def recall_against_share(axes: Axes, title: str, curves: Mapping[str, Mapping[str, Sequence[float]]]) -> None:
+    """Each method's `shares` and `recalls`, in percent. The first method sets the range."""
+    for marker, (method, curve) in zip(_MARKERS, curves.items(), strict=False):
+        axes.plot(curve["shares"], curve["recalls"], marker=marker, label=method)
     axes.set(title=title, xlabel="share of known entities compared (%)", ylabel="recall (%)", ylim=(0, 102))
-    axes.set_xlim(left=0)
+    axes.set_xlim(0, 1.2 * max(next(iter(curves.values()))["shares"]))

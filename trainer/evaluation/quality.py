@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.cluster import KMeans
+from sklearn.cluster import KMeans, MiniBatchKMeans
 
+from snapstream.model import Model
 from snapstream.progress import track
 from trainer.evaluation.holdout import hold_out
 from trainer.evaluation.scores import accuracy, nmi
@@ -13,6 +15,8 @@ from trainer.graph.graph import Graph
 from trainer.projector.scaling import fit_scaling
 from trainer.teachers import choose_teacher
 from trainer.training import train
+
+_MOST_FOR_EXACT_K_MEANS = 50_000
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,22 @@ class Score:
 
     def cells(self) -> list[str]:
         return [f"{self.acc:.1f} ± {self.acc_std:.1f}", f"{self.nmi:.1f} ± {self.nmi_std:.1f}"]
+
+
+class HeldOut(NamedTuple):
+    """A model that saw neither the `held` rows nor their edges."""
+
+    model: Model
+    known: np.ndarray
+    held: np.ndarray
+
+
+def held_out_models(graph: Graph, communities: int | None, seeds: int, teacher: str) -> list[HeldOut]:
+    models = []
+    for seed in track(range(seeds), "Training without the arrivals", seeds):
+        part, known, held = hold_out(graph, seed)
+        models.append(HeldOut(train(part, communities, seed, teacher).model, known, held))
+    return models
 
 
 @dataclass(frozen=True)
@@ -52,12 +72,11 @@ class Trial:
 
         return self._over_seeds(run)
 
-    def arrivals(self, teacher: str) -> Score:
-        """Held-out entities, placed from their features by a model that saw neither them nor their edges."""
+    def arrivals(self, models: list[HeldOut]) -> Score:
+        """The held-out entities, placed from their features alone."""
 
         def run(seed: int) -> tuple[np.ndarray, np.ndarray]:
-            known, _, held = hold_out(self.graph, seed)
-            model = train(known, self.communities, seed, teacher).model
+            model, _, held = models[seed]
             return self.labels[held], model.assign(self.graph.features[held])
 
         return self._over_seeds(run)
@@ -78,7 +97,8 @@ class Trial:
         """On features scaled as the model scales them, since raw ones would make too easy a baseline."""
         features = self.graph.features
         scaling = fit_scaling(features[known])
-        fitted = KMeans(self.communities, n_init=3, random_state=seed).fit(scaling.apply(features[known]))
+        method = KMeans if len(known) <= _MOST_FOR_EXACT_K_MEANS else MiniBatchKMeans
+        fitted = method(self.communities, n_init=3, random_state=seed).fit(scaling.apply(features[known]))
         return self.labels[scored], fitted.predict(scaling.apply(features[scored]))
 
     def _over_seeds(self, run: Callable[[int], tuple[np.ndarray, np.ndarray]]) -> Score:

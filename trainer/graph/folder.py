@@ -20,12 +20,16 @@ Folder = str | PathLike[str]
 ARRIVAL_ID_PREFIX = "arrival-"
 
 
-def load_graph(folder: Folder, *, id_column: str | None = None, features_column: str | None = None) -> Graph:
+def find_features(folder: Folder) -> Path:
     features = _find(folder, "features", FEATURE_SUFFIXES)
     if features is None:
         raise InputError(f"{folder} has no features; add features.npy, .npz, .csv, .tsv or .parquet.")
+    return features
+
+
+def load_graph(folder: Folder, *, id_column: str | None = None, features_column: str | None = None) -> Graph:
     entities = read_all_entities(
-        features,
+        find_features(folder),
         id_column=id_column,
         features_column=features_column,
         attrs_path=_find(folder, "attrs", TABLE_SUFFIXES),
@@ -88,6 +92,8 @@ def load_matches(folder: Folder, graph: Graph, arrivals: Entities) -> np.ndarray
         if column is None:
             raise table.error("name the columns arrival_id,known_id or arrival_row,known_row")
         sides.append(rows_of_known(ids, table, as_text(table, column, table.read([column])[0])))
+    if not len(sides[0]):
+        raise table.error("there are no matches; list some, or remove the file")
     return np.column_stack(sides).astype(np.int64)
 
 

@@ -90,7 +90,7 @@ def _independent_pairs(errors: np.ndarray, ends: np.ndarray) -> float:
     """How many independent pairs these are worth, given that pairs which share an entity err together."""
     alone = float(errors @ errors)
     if alone == 0:
-        return min(len(errors), np.count_nonzero(np.bincount(ends)))
+        return min(len(errors), int(np.count_nonzero(np.bincount(ends))))
     together = float(np.square(np.bincount(ends, np.tile(errors, 2))).sum()) - alone
     return len(errors) * alone / max(together, alone)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from snapstream.files.tables import CHUNK_ROWS
+from snapstream.files.tables import rows_a_chunk
 from trainer.projector.scaling import fit_scaling
 
 SAMPLED_ENTITIES = 10_000
@@ -16,9 +16,8 @@ def sketch(features: Any, components: int, rng: np.random.Generator) -> np.ndarr
     sample = features[np.sort(rng.choice(count, min(count, SAMPLED_ENTITIES), replace=False))]
     scaling = fit_scaling(sample)
     centre, axes = _principal_axes(scaling.apply(sample), components, rng)
-    parts = [
-        scaling.apply(features[start : start + CHUNK_ROWS]) @ axes for start in range(0, count, CHUNK_ROWS)
-    ]
+    step = rows_a_chunk(features.size / count)  # A sparse matrix's size counts only what it stores.
+    parts = [scaling.apply(features[start : start + step]) @ axes for start in range(0, count, step)]
     vectors = np.concatenate(parts) - centre @ axes
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-5)
 

@@ -102,7 +102,7 @@ def _busiest_relations(graph: Graph) -> np.ndarray:
     relation, busy = np.full(shape, -1), np.zeros(shape, dtype=np.int64)
     for index, edges in enumerate(graph.relations.values()):
         proper = edges.row != edges.col
-        degrees = sum(np.bincount(ends[proper], minlength=len(graph)) for ends in (edges.row, edges.col))
+        degrees = np.bincount(np.concatenate([edges.row[proper], edges.col[proper]]), minlength=len(graph))
         members = np.flatnonzero(degrees)
         slots = busy[members].argmin(axis=1)
         busier = degrees[members] > busy[members, slots]

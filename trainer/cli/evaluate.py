@@ -1,0 +1,56 @@
+"""`snapstream evaluate`: how good the communities and routes of a graph are."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from snapstream.cli.assign import FeaturesColumn, IdColumn
+from snapstream.cli.settings import AsJson
+
+
+def evaluate(
+    folders: Annotated[list[Path], typer.Argument(metavar="FOLDER...", help="Graph folders.")],
+    teacher: Annotated[str, typer.Option(help="auto, or snapkg for the published method.")] = "auto",
+    relations: Annotated[
+        str | None, typer.Option(help="Use only these relations, between commas; '' for none.")
+    ] = None,
+    communities: Annotated[
+        int | None,
+        typer.Option(min=1, help="How many. By default the classes, or the square root of the entity count."),
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=1, help="How many runs to average.")] = 5,
+    as_json: AsJson = False,
+    plot: Annotated[
+        Path | None,
+        typer.Option(help="A .png, .svg or .pdf for accuracy against homophily, and recall against share."),
+    ] = None,
+    id_column: IdColumn = None,
+    features_column: FeaturesColumn = None,
+) -> None:
+    """Score communities against labels, beside k-means, and routes against matches and held-out links."""
+    import json
+    from dataclasses import asdict
+
+    from snapstream import progress
+    from trainer.graph.folder import find_features
+    from trainer.teachers import choose_teacher
+
+    # Mistakes are refused now, not after minutes of training.
+    choose_teacher(teacher)
+    for folder in folders:
+        find_features(folder)
+    if plot:
+        from trainer.evaluation.plots import plot_format
+
+        plot_format(plot)
+
+    from trainer.evaluation.report import Settings, evaluate_folder, report_text, save_plot
+
+    names = None if relations is None else [name.strip() for name in relations.split(",") if name.strip()]
+    settings = Settings(teacher, names, communities, seeds, id_column, features_column)
+    with progress.shown():
+        reports = [evaluate_folder(folder, settings) for folder in folders]
+    print(json.dumps(list(map(asdict, reports)), indent=2) if as_json else report_text(reports))
+    if plot:
+        save_plot(reports, plot)
