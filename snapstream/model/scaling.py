@@ -55,7 +55,7 @@ class Scaling:
     def _sparse(self, rows: sparse.csr_array, dtype: type) -> sparse.csr_array:
         values = rows.data.astype(np.float32, copy=False)
         _require_finite(values)
-        values = (damp(values) if self.log else values).astype(np.float64)
+        values = (damp(values.astype(dtype, copy=False)) if self.log else values).astype(np.float64)
         values *= self.weight.take(rows.indices)
         counts = np.diff(rows.indptr)
         filled = counts > 0
