@@ -1,0 +1,60 @@
+"""Ways to cut points into communities."""
+
+import warnings
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linear_sum_assignment
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neighbors import NearestNeighbors
+from sklearn.utils.extmath import randomized_svd
+
+from trainer.teachers.auto.arrays import leading, new_seed, sample, unit
+
+_LANDMARKS = 4_000
+_NEAREST = 20
+
+
+def k_means(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Fitted on a sample. Where few points differ, some communities stay empty."""
+    seen = points[sample(len(points), max(20_000, 64 * count), rng)]
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        fitted = KMeans(count, n_init=3 if count <= 16 else 1, max_iter=50, random_state=new_seed(rng)).fit(
+            seen
+        )
+    return fitted.predict(points)
+
+
+def spectral_points(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Coordinates in which points that share nearest neighbours lie together, whatever shape they form."""
+    landmarks = points[sample(len(points), _LANDMARKS, rng)]
+    nearest = int(np.clip(len(landmarks) // (2 * count), 1, _NEAREST))
+    near = sparse.csr_array(
+        NearestNeighbors(n_neighbors=nearest, algorithm="brute").fit(landmarks).kneighbors_graph(points),
+        dtype=np.float32,
+    )
+    near = near @ sparse.diags_array(near.sum(axis=0).clip(1) ** -0.5)
+    return unit(
+        randomized_svd(near, count, n_oversamples=10 + count, n_iter=20, random_state=new_seed(rng))[0]
+    )
+
+
+def consensus(runs: list[np.ndarray]) -> np.ndarray:
+    """The mean of several runs' beliefs, with communities paired up so that the mean is most decided."""
+
+    def mean_around(reference: np.ndarray) -> np.ndarray:
+        pairings = (linear_sum_assignment(reference.T @ run, maximize=True)[1] for run in runs)
+        return np.mean([run[:, pairing] for run, pairing in zip(runs, pairings, strict=True)], axis=0)
+
+    return max((mean_around(mean_around(run)) for run in runs), key=lambda mean: np.square(mean).sum())
+
+
+def fill_empty(communities: np.ndarray, points: np.ndarray, count: int) -> np.ndarray:
+    """Gives each empty community the far end of the largest one."""
+    communities = communities.copy()
+    for empty in np.setdiff1d(np.arange(count), communities):
+        members = np.flatnonzero(communities == np.bincount(communities).argmax())
+        taken = max(1, len(communities) // (4 * count))
+        communities[members[np.argsort(leading(points[members], 1)[:, 0], kind="stable")[:taken]]] = empty
+    return communities
