@@ -49,6 +49,8 @@ class FeatureTable:
             for row in table.sample
             for place in others
         )
+        named_before = table.has_header and trained_names is not None
+        self._ids_in_doubt = self.key in (None, table.index) and id_column is None and not named_before
         if table.has_header:
             if trained_names is not None:
                 self._features = self._in_training_order(trained_names)
@@ -151,9 +153,10 @@ class FeatureTable:
         return features
 
     def _from_columns(self, columns: list[pa.Array], first_row: int) -> np.ndarray:
-        if not self.table.has_header and first_row == 0 and _looks_like_ids(columns[0]):
+        if self._ids_in_doubt and first_row == 0 and _looks_like_ids(columns[0]):
             raise self.table.error(
-                "the first column looks like ids, not a feature; add a header that names it"
+                "the first column looks like ids, not a feature; name it id in a header, or keep it as a "
+                "feature with --id-column ''"
             )
         try:
             # One cast for all the cells, since a wide table has few rows in each of very many columns.
@@ -213,7 +216,9 @@ def _is_header(path: Path, first_row: list[str]) -> bool:
 
 
 def _looks_like_ids(cells: pa.Array) -> bool:
-    if not pc.all(pc.utf8_is_digit(cells)).as_py():
+    if pa.types.is_integer(cells.type):
+        cells = cells.cast(pa.string())
+    if cells.type != pa.string() or not pc.all(pc.ascii_is_decimal(cells), skip_nulls=False).as_py():
         return False
     padded = pc.any(pc.match_substring_regex(cells, r"^0\d")).as_py()
     return padded or (len(cells) > 3 and bool((np.diff(cells.cast(pa.float64()).to_numpy()) == 1).all()))

@@ -90,6 +90,12 @@ def as_text(table: Table, column: int, cells: pa.Array | pa.ChunkedArray) -> pa.
 def rows_of_known(ids: Ids, table: Table, text: pa.Array | pa.ChunkedArray, first_row: int = 0) -> np.ndarray:
     rows = ids.rows_of(text)
     for row in np.flatnonzero(rows < 0)[:1]:
+        if first_row + row == 0 and not table.has_header:
+            raise table.error(
+                f"no entity has the id {text[0].as_py()!r}; correct it or, if this is a header, use the "
+                "names source,relation,target for edges and id,label for labels",
+                0,
+            )
         raise table.error(
             f"no entity has the id {text[row].as_py()!r}; ids are compared as text (the first entity's is "
             f"{ids[0]!r}), so correct it, remove the row or add the entity to the features",

@@ -77,6 +77,7 @@ REFUSED = {
     "repeated column": (CLEAN.replace("cost", "size"), "'size' appears 2 times"),
     "nameless column": (CLEAN.replace("size", ""), "column 2 has values but no name"),
     "ids without a header": ("001,0.5,2\n002,0.1,3\n", "first column looks like ids"),
+    "ids under another name": ("node,a\n5,1\n6,1\n7,0\n8,1\n", "first column looks like ids"),
     "header or data": ("0,1\n1,0\n", "may be a header or features"),
     "two id columns": ("shop_id,item_id,a\n1,2,3\n", "--id-column"),
     "header only": ("id,a\n", "has no rows"),

@@ -98,6 +98,7 @@ def test_attrs_by_id_or_in_order(folder, text):
         ("edges.csv", EDGES + "7,Cites,NA\n", "line 5: 'Cites' and 'cites' look like one name"),
         ("edges.csv", "007,,\n7,cites,NA\n7,cites,007\n", "line 1: this is an incomplete row"),
         ("edges.csv", "source,kind,target\n7,a,NA\n", "kind may hold the relation"),
+        ("edges.csv", "node1,node2\n7,NA\n", "line 1: .*if this is a header"),
         ("edges.txt", EDGES, "edges.txt is in no format that is read"),
         ("features.csv", "a\n1\n", "holds both features.csv and features.npy"),
         ("ids.txt", "a\nb\n", "ids.txt does not match the rows"),

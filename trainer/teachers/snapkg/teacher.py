@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from sklearn.cluster import KMeans
 
 from snapstream.progress import track
 from trainer.graph.graph import Graph
 from trainer.graph.sketch import sketch
+from trainer.teachers.auto.partitions import k_means
 from trainer.teachers.interface import Lesson
 from trainer.teachers.snapkg.encoder import MultiViewEncoder
 from trainer.teachers.snapkg.views import Views, build_views
@@ -22,7 +22,7 @@ ROWS_A_PASS = 4_096
 class SnapKgTeacher:
     """Assumes that linked entities are alike. The paper gives no settings, so these are ours."""
 
-    neighbours: int = 100
+    neighbours: int = 150
     """How many of an entity's most similar neighbours each view keeps."""
     hops: int = 2
     components: int = 64
@@ -48,7 +48,7 @@ class SnapKgTeacher:
         with torch.no_grad():
             chunks = np.array_split(np.arange(len(graph)), math.ceil(len(graph) / ROWS_A_PASS))
             embeddings = np.concatenate([_encode(encoder, views, rows).cpu().numpy() for rows in chunks])
-        return Lesson(embeddings, KMeans(communities, n_init=10, random_state=seed).fit_predict(embeddings))
+        return Lesson(embeddings, k_means(embeddings, communities, rng))
 
     def _contrast(self, encoder: MultiViewEncoder, views: Views, rng: np.random.Generator) -> None:
         """InfoNCE: an entity must pick out one of its kept neighbours among the batch's others."""
