@@ -10,7 +10,6 @@ from trainer.teachers.auto.arrays import sample, spans
 from trainer.teachers.auto.partitions import k_means
 
 _SAMPLE = 50_000
-_C = 10.0
 
 
 class Guide:
@@ -47,7 +46,7 @@ class Guide:
 
         some = sample(len(self.known), _SAMPLE, rng)
         some = np.union1d(some, np.unique(self.types, return_index=True)[1])
-        classifier = LogisticRegression(C=_C, class_weight="balanced", max_iter=500).fit(
+        classifier = LogisticRegression(C=5, class_weight="balanced", max_iter=500).fit(
             inputs(self.known[some]), self.types[some]
         )
         odds = np.vstack(

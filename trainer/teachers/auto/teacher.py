@@ -20,7 +20,8 @@ _STARTS = ((128, False), (128, True), (64, False), (64, True), (32, False), (32,
 _CELLS_FOR_ALL_STARTS = 12_000_000
 _MOST_CELLS = 40_000_000
 _ROUNDS = 10
-_GUIDED_ROUNDS = 3
+_GUIDED_ROUNDS = 2
+_GUIDE_WEIGHT = 3
 
 Outcome = tuple[np.ndarray, np.ndarray]
 """Each entity's community, and each channel's gain."""
@@ -44,9 +45,9 @@ class AutoTeacher:
             self._guide.check(len(graph), communities)
         study = Study(graph, np.random.default_rng(seed))
         blended = study.blended(DIMENSIONS)
-        points = blended if study.is_huge else _points(study, blended, communities)
+        points = _points(study, blended, communities)
         if self._guide:
-            types, gains = _guided(study, blended, points, self._guide)
+            types, gains = _guided(study, _points(study, blended, self._guide.count), self._guide)
             found = split_types(types, points, communities, study.rng)
         else:
             found, gains = _unguided(study, points, communities)
@@ -57,6 +58,8 @@ class AutoTeacher:
 
 
 def _points(study: Study, blended: np.ndarray, count: int) -> np.ndarray:
+    if study.is_huge:
+        return blended
     return study.with_sizes(study.features.level(leading(blended, 2 * count)))
 
 
@@ -84,9 +87,11 @@ def _unguided(study: Study, points: np.ndarray, count: int) -> Outcome:
     return consensus(beliefs).argmax(axis=1), np.mean(gains, axis=0)
 
 
-def _guided(study: Study, blended: np.ndarray, points: np.ndarray, guide: Guide) -> Outcome:
-    leaning = guide.leaning([study.features.vectors, study.with_sizes(blended)], study.rng)
+def _guided(study: Study, points: np.ndarray, guide: Guide) -> Outcome:
+    own = study.features.vectors
+    coarse = study.with_sizes(study.features.level(own[:, : 2 * guide.count]))
+    leaning = guide.leaning([own, coarse, points], study.rng)
     if not _fits_in_beliefs(study, guide.count):
-        return vote(study.features.vectors, study.channels, leaning.argmax(axis=1), guide.count, guide.free)
-    beliefs, gains = study.refiner.refine(softmax(leaning), points, _GUIDED_ROUNDS, leaning)
+        return vote(own, study.channels, leaning.argmax(axis=1), guide.count, guide.free)
+    beliefs, gains = study.refiner.refine(softmax(leaning), points, _GUIDED_ROUNDS, _GUIDE_WEIGHT * leaning)
     return beliefs.argmax(axis=1), gains
