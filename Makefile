@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .venv/peers
 
-.PHONY: install demo test lint kafka bench bench-interfaces paper routes scale soak
+.PHONY: install demo test lint kafka bench paper routes scale soak service interfaces
 
 install: $(INSTALLED)
 
@@ -38,5 +38,5 @@ kafka: $(INSTALLED)
 bench: $(INSTALLED) $(PEERS)/.installed
 	$(BIN)/python -m benchmarks.throughput $(ARGS)
 
-paper routes scale soak: $(INSTALLED)
+paper routes scale soak service interfaces: $(INSTALLED)
 	$(BIN)/python -m benchmarks.$@ $(ARGS)

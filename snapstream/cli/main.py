@@ -40,3 +40,7 @@ def main() -> None:
         command(prog_name="snapstream")
     except SnapstreamError as error:
         sys.exit(f"Error: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(
+            f"Error: {error}: this command needs more than the worker's dependencies; install snapstream whole."
+        )

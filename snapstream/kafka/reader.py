@@ -47,8 +47,7 @@ class Reader(_Blocking):
     """Reads the given partitions, each from its offset or, for None, from the earliest."""
 
     def __init__(self, connection: Connection, starts: Mapping[TopicPartition, int | None]) -> None:
-        # A request for the end offsets queues behind a waiting fetch, so that wait is short.
-        super().__init__(connection, fetch_max_wait_ms=200)
+        super().__init__(connection)
         self.positions: Offsets = background.finish(self._assign(starts))
         """The offset after all that `poll` has returned."""
 
@@ -68,22 +67,24 @@ class Reader(_Blocking):
         self.positions.update(self._consumer.positions())
         return fetch
 
-    def ends(self) -> Offsets:
-        return background.finish(self._consumer.end_offsets(list(self.positions)))
-
     def reached(self, ends: Offsets) -> bool:
         return all(self.positions[partition] >= end for partition, end in ends.items())
 
-    def until(self, ends: Offsets) -> Iterator[Fetched]:
-        """Every record below these offsets, and no other."""
+    def past(self, ends: Offsets) -> Iterator[Fetched]:
+        """Reads until these offsets are reached, and so maybe beyond."""
         heard = time.monotonic()
         while not self.reached(ends):
-            for topic, partition, records in self.poll():
-                end = ends[TopicPartition(topic, partition)]
-                yield Fetched(topic, partition, [record for record in records if record.offset < end])
+            for fetched in self.poll():
+                yield fetched
                 heard = time.monotonic()
             if time.monotonic() - heard > background.ANSWER_SECONDS:
                 raise BrokerError("Kafka stopped answering in the middle of a read; check the broker.")
+
+    def until(self, ends: Offsets) -> Iterator[Fetched]:
+        """Every record below these offsets, and no other."""
+        for topic, partition, records in self.past(ends):
+            end = ends[TopicPartition(topic, partition)]
+            yield Fetched(topic, partition, [record for record in records if record.offset < end])
 
 
 @dataclass(eq=False)

@@ -4,8 +4,8 @@ import hashlib
 import logging
 import time
 import uuid
-from collections.abc import Sequence
-from itertools import cycle, islice
+from collections.abc import Iterable, Sequence
+from itertools import chain, cycle, islice
 from typing import Literal, Self
 
 from aiokafka import TopicPartition
@@ -18,6 +18,7 @@ from snapstream.kafka.writer import Writer
 from snapstream.model import Model
 from snapstream.wire.models import (
     CHUNK_BYTES,
+    TRAINER_KEY,
     Catalogue,
     Claim,
     Layout,
@@ -27,7 +28,7 @@ from snapstream.wire.models import (
     encode_control,
     manifest_key,
 )
-from snapstream.wire.records import Outgoing
+from snapstream.wire.records import Fetched, Outgoing
 
 log = logging.getLogger(__name__)
 
@@ -60,15 +61,16 @@ class Registry:
         self.close()
 
     def poll(self, timeout: float = 0) -> None:
-        for fetched in self._reader.poll(timeout):
-            for record in fetched.records:
-                if not self.catalogue.apply(record.key or b"", record.value):
-                    log.error("Ignoring an unreadable record at offset %d of %s.", record.offset, self._topic)
+        self._apply(self._reader.poll(timeout))
 
     def catch_up(self) -> None:
         ends = self._cluster.offsets("models")
-        while not self._reader.reached({key: ends[key] for key in self._reader.positions}):
-            self.poll(0.5)
+        self._apply(self._reader.past({key: ends[key] for key in self._reader.positions}))
+
+    def _apply(self, fetch: Iterable[Fetched]) -> None:
+        for record in chain.from_iterable(fetched.records for fetched in fetch):
+            if not self.catalogue.apply(record.key or b"", record.value):
+                log.error("Ignoring an unreadable record at offset %d of %s.", record.offset, self._topic)
 
     def load(self, version: str) -> Model:
         manifest = self.catalogue.manifests.get(version)
@@ -152,6 +154,9 @@ class Registry:
         key, value = encode_control(message)
         self._write(Outgoing(self._topic, [key], [value], [0]))
         self.catch_up()
+
+    def forget_trainer(self) -> None:
+        self._write(Outgoing(self._topic, [TRAINER_KEY], [None], [0]))
 
     def _prune(self) -> None:
         catalogue = self.catalogue

@@ -1,9 +1,10 @@
 """The `edges` topic."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import msgspec
 
+from snapstream.model.parts import MAX_RELATIONS
 from snapstream.wire.dead_letters import DeadLetter
 from snapstream.wire.limits import Cause, Refusal
 from snapstream.wire.parsing import Parser, id_bytes
@@ -28,15 +29,21 @@ def checked_edge(source: str | int, relation: str, target: str | int) -> Edge:
     )
 
 
-def decode_edges(fetch: Sequence[Fetched]) -> tuple[list[Edge], list[DeadLetter]]:
-    edges, refused = [], []
+def decode_edges(fetch: Sequence[Fetched], relations: Collection[str]) -> tuple[list[Edge], list[DeadLetter]]:
+    """Besides the known `relations`, only as many are let in as a model can hold."""
+    edges, refused, known = [], [], set(relations)
     for topic, partition, records in fetch:
         for record in records:
             try:
                 if record.value is None:
                     raise Refusal(Cause.BAD_EDGE, "The value is null, but an edge cannot be deleted.")
                 edge = _parser.parse(record.value)
-                edges.append(checked_edge(edge.source, edge.relation, edge.target))
+                edge = checked_edge(edge.source, edge.relation, edge.target)
+                if edge.relation not in known and len(known) >= MAX_RELATIONS:
+                    raise Refusal(Cause.TOO_LARGE, f"There are {MAX_RELATIONS} relations already.")
             except Refusal as refusal:
                 refused.append(DeadLetter(topic, partition, record, refusal))
+                continue
+            known.add(edge.relation)
+            edges.append(edge)
     return edges, refused

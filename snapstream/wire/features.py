@@ -82,7 +82,10 @@ def to_rows(matrix: Matrix) -> list[bytes] | list[Sparse]:
 
 def as_matrix(features: Any) -> Matrix:
     """A user's array, of any numeric type, as float32 rows."""
-    matrix = features if sparse.issparse(features) else np.asarray(features)
+    try:
+        matrix = features if sparse.issparse(features) else np.asarray(features)
+    except ValueError:
+        raise InputError("Features must be rows of numbers, all of one length.") from None
     if matrix.ndim != 2 or not matrix.shape[1] or matrix.dtype.kind not in "biuf":
         raise InputError(f"Features must be rows of numbers, not {matrix.dtype} of shape {matrix.shape}.")
     with np.errstate(over="ignore"):

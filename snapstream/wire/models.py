@@ -72,7 +72,8 @@ class Claim(msgspec.Struct, frozen=True):
     """Whether the known entities go by row number, which a file without ids must then not reuse."""
 
 
-_KEYS = {Live: "live", Request: "request", Claim: "trainer"}
+TRAINER_KEY = b"trainer"
+_KEYS = {Live: b"live", Request: b"request", Claim: TRAINER_KEY}
 
 
 def manifest_key(version: str) -> bytes:
@@ -80,7 +81,7 @@ def manifest_key(version: str) -> bytes:
 
 
 def encode_control(message: Manifest | Live | Request | Claim) -> tuple[bytes, bytes]:
-    key = manifest_key(message.version) if isinstance(message, Manifest) else _KEYS[type(message)].encode()
+    key = manifest_key(message.version) if isinstance(message, Manifest) else _KEYS[type(message)]
     return key, msgpack.packb(msgspec.to_builtins(message))
 
 
@@ -99,11 +100,11 @@ class Catalogue:
         try:
             if kind == "manifest" and value is None:
                 self.manifests.pop(version, None)
-            elif kind == "manifest":
+            elif kind == "manifest" and value:
                 self.manifests[version] = _unpack(value, Manifest)
             for message, name in _KEYS.items():
-                if kind == name:
-                    setattr(self, name, _unpack(value, message))
+                if key == name:
+                    setattr(self, kind, None if value is None else _unpack(value, message))
         except (*UNREADABLE, ValueError):
             return False
         return True
@@ -122,5 +123,5 @@ class Catalogue:
         return sorted(self.manifests.values(), key=lambda manifest: manifest.published)
 
 
-def _unpack(value: bytes | None, message: Any) -> Any:
-    return msgspec.convert(msgpack.unpackb(value or b""), message)
+def _unpack(value: bytes, message: Any) -> Any:
+    return msgspec.convert(msgpack.unpackb(value), message)

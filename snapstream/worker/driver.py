@@ -101,6 +101,10 @@ class _ConsumerThread(stock.AIOKafkaConsumerThread):
 
     async def next_batch(self) -> Batch:
         fetch = await self._consumer.fetch(_FETCH_SECONDS)
+        if self.app.live.waiting_for:  # A first load began during the fetch.
+            for topic, partition, records in fetch:
+                self._consumer.seek(TopicPartition(topic, partition), records[0].offset)
+            fetch = []
         layout = str(self.app.live.router.layout)
         batch = Batch(fetch, {key: (offset, layout) for key, offset in self._consumer.positions().items()})
         # Begun in this thread, so that a revocation cannot slip in between the fetch and its record.

@@ -43,6 +43,12 @@ def trainer(
     retrain_on_drift: Annotated[
         bool, typer.Option(help="Refresh fully when arrivals stop resembling the training data.")
     ] = True,
+    watch_group: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="An ER consumer group whose delay to export; repeat for more. [default: PREFIX.matchers]"
+        ),
+    ] = None,
     id_column: IdColumn = None,
     features_column: FeaturesColumn = None,
     metrics_host: MetricsHost = "127.0.0.1",
@@ -55,8 +61,10 @@ def trainer(
 
     def serve() -> None:
         from snapstream.monitoring.server import monitored
+        from trainer.service.graphs import GraphFolder
+        from trainer.service.metrics import watch_consumers
         from trainer.service.refresh import Recipe
-        from trainer.service.service import GraphSource, Service
+        from trainer.service.service import Service
         from trainer.service.triggers import Policy
 
         policy = Policy(refresh_growth, retrain_growth, refresh_every, retrain_every, retrain_on_drift)
@@ -66,8 +74,8 @@ def trainer(
             monitored(metrics_host, metrics_port, service.health, service.readiness),
         ):
             on_stop_signals(service.stop)
-            if graph:
-                service.read_folder(GraphSource(graph, id_column, features_column))
-            service.run(once)
+            if not once:
+                watch_consumers(connection, watch_group or [connection.matcher_group])
+            service.run(GraphFolder(graph, id_column, features_column) if graph else None, once)
 
     run_service(serve)

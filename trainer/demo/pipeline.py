@@ -56,8 +56,7 @@ def stream(cluster: Cluster, scenario: Scenario, model: Model) -> None:
         tempfile.TemporaryDirectory(prefix="snapstream-demo-") as state,
         closing(Service(connection, Path(state), Policy(), Recipe())) as trainer,
     ):
-        trainer.add_graph(scenario.known)
-        trainer.run(once=True)
+        trainer.run(scenario.known, once=True)
 
     say(f"Streaming {len(arrivals):,} arrivals through a worker and a matcher.")
     with _process(connection, "worker") as worker, _process(connection, "match") as matcher:

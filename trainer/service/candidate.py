@@ -11,18 +11,27 @@ from snapstream.errors import SnapstreamError
 from snapstream.model import Model
 from trainer.graph.graph import Graph
 from trainer.graph.labels import read_labels
+from trainer.projector.gate import judge, set_aside
 from trainer.service.graphs import stored_graph
 from trainer.service.refresh import ORDER_FILE, OUTCOME_FILE, Order, Outcome
 from trainer.service.store import Store
-from trainer.training import train
+from trainer.training import refresh, train
 
 
 def learn(graph: Graph, order: Order) -> Outcome:
     recipe = order.recipe
-    live = Model.from_bytes(order.live_model) if order.live_model else None
     guide = read_labels(recipe.guide, graph) if recipe.guide else None
-    communities = recipe.communities or (live.communities if live else None)
-    candidate = train(graph, communities, recipe.seed, recipe.teacher, guide, previous=live).model
+    if order.live_model is None:
+        first = train(graph, recipe.communities, recipe.seed, recipe.teacher, guide).model
+        return Outcome("passed", model=first.to_bytes())
+    live = Model.from_bytes(order.live_model)
+    graph, held = set_aside(graph)
+    if order.kind == "light":
+        candidate = refresh(graph, live, recipe.seed)
+    else:
+        candidate = train(graph, recipe.communities, recipe.seed, recipe.teacher, guide, previous=live).model
+    if refusal := judge(candidate, live, graph, held, recipe.seed):
+        return Outcome("rejected", refusal.detail, refusal.reason)
     return Outcome("passed", model=candidate.to_bytes())
 
 

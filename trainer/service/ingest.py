@@ -106,7 +106,7 @@ class Ingest:
         return list({entity.id for entity in entities}.union(name for name, _, _ in stamps))
 
     def _take_edges(self, fetch: list[Fetched]) -> None:
-        edges, refused = decode_edges(fetch)
+        edges, refused = decode_edges(fetch, self._store.relation_names().values() if fetch else ())
         RECORDS_IN.labels("edges").inc(len(edges) + len(refused))
         if refused:
             self._writer.write(encode_dead_letters(refused, self._topic("dlq")))

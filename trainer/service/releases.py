@@ -13,7 +13,9 @@ from snapstream.model import Model
 from snapstream.monitoring.metrics import MODEL_ERRORS, report_model
 from snapstream.wire.features import to_matrix
 from snapstream.wire.models import Live, Request
+from trainer.projector.drift import drift
 from trainer.service.ingest import Ingest
+from trainer.service.lease import Lease
 from trainer.service.membership import Membership, Steps
 from trainer.service.metrics import DRIFT, REFRESHES, REJECTIONS
 from trainer.service.reconciler import Placer
@@ -24,21 +26,20 @@ from trainer.service.triggers import Trigger, Triggers
 log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 2
-LEAST_ARRIVALS = 200
-drift = lambda *a: 0
 
 
 class Releases:
     def __init__(
         self,
         registry: Registry,
+        lease: Lease,
         store: Store,
         ingest: Ingest,
         membership: Membership,
         triggers: Triggers,
         recipe: Recipe,
     ) -> None:
-        self._registry, self._store, self._ingest = registry, store, ingest
+        self._registry, self._lease, self._store, self._ingest = registry, lease, store, ingest
         self._membership, self._triggers, self._recipe = membership, triggers, recipe
         self._catalogue = registry.catalogue
         self._next_look = 0.0
@@ -73,8 +74,7 @@ class Releases:
         return self._refresh(trigger) if trigger else None
 
     def _drift(self, model: Model) -> float:
-        recent = list(self._ingest.recent)
-        measured = drift(model, to_matrix(recent, model.width)) if len(recent) >= LEAST_ARRIVALS else 0
+        measured = drift(model, to_matrix(list(self._ingest.recent), model.width))
         DRIFT.set(measured)
         return measured
 
@@ -140,7 +140,7 @@ class Releases:
             if outcome.reason:
                 REJECTIONS.labels(outcome.reason).inc()
             log.warning(
-                "Keeping model %s, since the candidate %s: %s",
+                "Keeping model %s (candidate %s): %s",
                 current.model.version,
                 outcome.verdict,
                 outcome.detail,
@@ -163,8 +163,7 @@ class Releases:
             if request or live is None or live.layout != placer.layout:
                 self._registry.go_live(placer.layout, request)
                 log.info("Model %s is live.", model.version)
-            if (claim := self._catalogue.trainer) and claim.first_load == "running":
-                self._registry.record(replace(claim, first_load="done"))
+            self._lease.members_are_in()
             if manifest := self._catalogue.live_manifest:
                 report_model(manifest)
             self._store.set_note("columns", model.columns or self._store.note("columns"))

@@ -2,24 +2,18 @@
 
 import logging
 import time
-import uuid
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from snapstream.errors import InputError, ModelError, SettingsError
-from snapstream.files.ids import Ids
+from snapstream.errors import ModelError, SettingsError
 from snapstream.kafka.cluster import Cluster
 from snapstream.kafka.connection import Connection
 from snapstream.kafka.registry import Registry
 from snapstream.kafka.writer import Writer
-from snapstream.wire.models import Claim
 from trainer.graph.graph import Graph
-from trainer.service.graphs import fingerprint, store_graph
+from trainer.service.graphs import GraphFolder, store_folder, store_graph
 from trainer.service.ingest import Ingest
+from trainer.service.lease import Lease
 from trainer.service.membership import Membership, Steps
 from trainer.service.reconciler import Reconciler
 from trainer.service.refresh import Recipe
@@ -34,13 +28,6 @@ _CHORE_SECONDS = 2
 _STALL_SECONDS = 300
 
 
-@dataclass(frozen=True)
-class GraphSource:
-    folder: Path
-    id_column: str | None = None
-    features_column: str | None = None
-
-
 class Service:
     def __init__(self, connection: Connection, state: Path, policy: Policy, recipe: Recipe) -> None:
         with ExitStack() as parts:
@@ -53,8 +40,10 @@ class Service:
             self._ingest = parts.enter_context(closing(Ingest(cluster, self._store, writer)))
             self._reconciler = Reconciler(self._store, writer, connection.topic("er"))
             self._membership = Membership(cluster, self._store, self._ingest, self._reconciler)
+            self._lease = Lease(self._registry)
             self._releases = Releases(
                 self._registry,
+                self._lease,
                 self._store,
                 self._ingest,
                 self._membership,
@@ -62,7 +51,6 @@ class Service:
                 recipe,
             )
             self._parts = parts.pop_all()
-        self._token = uuid.uuid4().hex
         self._last_turn: float | None = None
         self._next_chores = 0.0
         self._stopping = False
@@ -92,38 +80,29 @@ class Service:
     def readiness(self) -> str | None:
         return None if self._releases.serving else "No model is live with its members in place yet."
 
-    def read_folder(self, source: GraphSource) -> None:
-        """Stores a graph folder, unless it is as it was last time."""
-        found = fingerprint(source.folder) + repr((source.id_column, source.features_column))
-        if found != self._store.note("graph folder"):
-            log.info("Reading the graph in %s.", source.folder)
-            self.add_graph(
-                Graph.load(source.folder, id_column=source.id_column, features_column=source.features_column)
-            )
-            self._store.set_note("graph folder", found)
-
-    def add_graph(self, graph: Graph) -> None:
-        live = self._registry.catalogue.live_manifest
-        width = live.width if live else self._store.note("width", graph.features.shape[1])
-        if graph.features.shape[1] != width:
-            raise InputError(
-                f"The graph has {graph.features.shape[1]} features, but these topics have {width}; "
-                "a new feature space needs another --prefix and --state."
-            )
-        with self._store.transaction():
-            store_graph(self._store, graph)
-            self._store.set_note("numbered ids", graph.ids == Ids.numbered(0, len(graph)))
-        log.info("Stored %r.", graph)
-
-    def run(self, once: bool) -> None:
+    def run(self, graph: GraphFolder | Graph | None, once: bool) -> None:
         """With `once`, returns when `er` is true and nothing is due; otherwise runs until `stop`."""
-        catalogue = self._registry.catalogue
-        if not (self._store.note("width") or catalogue.manifests):
+        with (
+            self._lease.held(lambda: self._load(graph), bool(graph)),
+            closing(self._releases.steps(once)) as steps,
+        ):
+            self._loop(steps)
+
+    def _load(self, graph: GraphFolder | Graph | None) -> bool:
+        """Returns whether the known entities go by row number."""
+        catalogue, store = self._registry.catalogue, self._store
+        live = catalogue.live_manifest
+        if live and not store.note("width"):
+            store.set_note("width", live.width)
+        if isinstance(graph, GraphFolder):
+            store_folder(store, graph)
+        elif graph:
+            store_graph(store, graph)
+        if not store.note("width"):
             raise ModelError(
                 "There is no model and no graph; give --graph FOLDER, or run `snapstream model publish`."
             )
-        with self._claim(), closing(self._releases.steps(once)) as steps:
-            self._loop(steps)
+        return store.note("numbered ids", False)
 
     def _loop(self, steps: Steps) -> None:
         # Acting on part of the topics could revive what was deleted.
@@ -140,36 +119,9 @@ class Service:
         self._last_turn = time.monotonic()
         touched = self._ingest.step(timeout)
         self._registry.poll()
-        if not self._holds_claim():
-            raise SettingsError(
-                "Another trainer has started on these topics, so this one stops; run only one."
-            )
+        self._lease.check()
         self._membership.mend(touched)
         if self._membership.current and time.monotonic() > self._next_chores:
             self._next_chores = time.monotonic() + _CHORE_SECONDS
             self._ingest.survey()
             self._reconciler.erase_probes()
-
-    def _holds_claim(self) -> bool:
-        claim = self._registry.catalogue.trainer
-        return claim is not None and claim.token == self._token
-
-    @contextmanager
-    def _claim(self) -> Iterator[None]:
-        """Fences any earlier trainer, and holds the workers back until a first graph is on `er`."""
-        self._registry.catch_up()
-        catalogue = self._registry.catalogue
-        earlier = catalogue.trainer or Claim("")
-        numbered = self._store.note("numbered ids")
-        first_load = earlier.first_load
-        if first_load != "done":
-            first_load = "none" if numbered is None else "running"
-        if numbered is None:
-            self._store.set_note("width", (catalogue.live_manifest or catalogue.by_age[-1]).width)
-        self._registry.record(Claim(self._token, first_load, earlier.numbered_ids or bool(numbered)))
-        try:
-            yield
-        finally:
-            claim = catalogue.trainer
-            if claim and self._holds_claim() and claim.first_load == "running":
-                self._registry.record(replace(claim, first_load="none"))

@@ -4,11 +4,11 @@ import time
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from trainer.projector.drift import DRIFT_THRESHOLD
 from trainer.service.store import Store
 
 Kind = Literal["light", "full"]
 
-DRIFT_THRESHOLD = 1
 _SETTLED_SECONDS = 5
 _LEAST_DRIFT_GROWTH = 0.02
 

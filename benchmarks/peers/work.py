@@ -1,0 +1,92 @@
+"""The work of a peer: input records to output records, in batches, with the worker's own model.
+
+For clean dense input it is as lean as we could make it, with no validation or metrics. For anything else it
+is the worker's own router, so that only the framework around it differs.
+"""
+
+import gc
+import os
+from collections import deque
+from itertools import repeat
+
+import confluent_kafka
+import msgspec
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from snapstream import Connection, Model
+from snapstream.wire.er import ErRecord
+from snapstream.wire.features import row_bytes
+from snapstream.wire.lp import LpRecord
+from snapstream.wire.parsing import NO_ATTRS, pack
+from snapstream.wire.records import Fetched, Outgoing
+from snapstream.worker.router import Budgets, Router
+
+CONNECTION = Connection()
+MODEL = Model.load(os.environ["PEER_MODEL"])
+PARTITIONS = int(os.environ["PEER_PARTITIONS"])
+CONSUMER = {
+    "fetch.queue.backoff.ms": 5,
+    "queued.max.messages.kbytes": 32_768,
+    "auto.offset.reset": "earliest",
+}
+PRODUCER = {
+    "enable.idempotence": True,
+    "linger.ms": 100,
+    "queue.buffering.max.messages": 1_000_000,
+    "delivery.report.only.error": True,
+}
+
+
+class Record(msgspec.Struct, gc=False):
+    key: bytes | None
+    value: bytes | None
+    timestamp: int
+    offset: int
+    headers: tuple = ()
+
+
+class _Dense(msgspec.Struct, gc=False):
+    id: str
+    features: bytes
+
+
+_decode = msgspec.msgpack.Decoder(_Dense).decode
+
+
+def route_lean(values: list[bytes], origins: list[tuple[int, int, int]]) -> list[Outgoing]:
+    entities = list(map(_decode, values))
+    ids, features = [each.id for each in entities], [each.features for each in entities]
+    placed = MODEL.place(np.frombuffer(b"".join(features), "<f4").reshape(len(ids), -1), 0)
+    homes, confidences = placed.community.tolist(), placed.confidence.tolist()
+    version, attrs, partitions = repeat(MODEL.version), repeat(NO_ATTRS), placed.community % PARTITIONS
+    er = map(ErRecord, ids, repeat("home"), homes, confidences, version, features, attrs, origins)
+    lp = map(
+        LpRecord, ids, homes, confidences, version, row_bytes(placed.embedding), attrs, origins, repeat([])
+    )
+    er_keys = [f"{home}:{name}".encode() for home, name in zip(homes, ids, strict=True)]
+    return [
+        Outgoing(CONNECTION.topic("er"), er_keys, list(map(pack, er)), partitions),
+        Outgoing(CONNECTION.topic("lp"), list(map(str.encode, ids)), list(map(pack, lp)), partitions),
+    ]
+
+
+def full_router():
+    budget = os.environ.get("SNAPSTREAM_ER_BUDGET")
+    router = Router(CONNECTION, MODEL, PARTITIONS, PARTITIONS, Budgets(budget and float(budget)))
+    return lambda batches: router.route([Fetched(CONNECTION.topic("entities"), *batch) for batch in batches])
+
+
+def produce(producer: confluent_kafka.Producer, outgoing: list[Outgoing]) -> None:
+    for topic, keys, values, partitions, headers in outgoing:
+        if headers is None:
+            deque(map(producer.produce, repeat(topic), values, keys, partitions.tolist()), 0)
+        else:
+            for key, value, notes in zip(keys, values, headers, strict=True):
+                producer.produce(topic, value, key, headers=notes)
+
+
+def tune() -> None:
+    threadpool_limits(1)
+    gc.freeze()
+    gc.set_threshold(200_000)

@@ -1,0 +1,189 @@
+"""The worker beside its peers on real Kafka, in interleaved rounds: `make bench`."""
+
+import argparse
+import signal
+import sys
+import time
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.harness import (
+    PAGE,
+    PARTITIONS,
+    cpu_seconds,
+    fresh_system,
+    machine,
+    peak_megabytes,
+    real_kafka,
+)
+from benchmarks.pages import rounded, show_table
+from benchmarks.scenarios import SCENARIOS, Scenario
+from tests.support.needs import ROOT, SNAPSTREAM
+from tests.support.system import System, wait_for
+
+WORKER, QUIX, LOOP, STOCK = "snapstream", "Quix Streams", "hand-written loop", "Faust, an event at a time"
+_PEER = [ROOT / ".venv/peers/bin/python", "-m"]
+COMMANDS = {
+    WORKER: [SNAPSTREAM, "worker"],
+    QUIX: [*_PEER, "benchmarks.peers.quix"],
+    # With the newest confluent-kafka, which Quix Streams holds back.
+    LOOP: [sys.executable, "-m", "benchmarks.peers.loop"],
+    STOCK: [*_PEER, "benchmarks.peers.stock_faust"],
+}
+_STOCK_SHARE = 0.03
+_WARM_SHARE = 0.1
+
+
+class Result(NamedTuple):
+    per_cpu_second: float
+    per_second: float
+    megabytes: float
+
+
+class Track:
+    """One scenario's input, loaded once, which each contender reads as the same consumer group."""
+
+    def __init__(self, system: System, scenario: Scenario) -> None:
+        self._system, self._scenario = system, scenario
+        self._model, self._rows = scenario.data()
+        system.publish(self._model)
+        self._model.save(system.folder / "model")
+        self._env = {
+            "PYTHONPATH": str(ROOT),
+            "PEER_MODEL": str(system.folder / "model"),
+            "PEER_PARTITIONS": str(PARTITIONS),
+            "PEER_LEAN": "1" if scenario.lean else "",
+        } | ({} if scenario.er_budget is None else {"SNAPSTREAM_ER_BUDGET": str(scenario.er_budget)})
+        producer = system.raw_producer(**{"linger.ms": 100} | scenario.producer)
+        for number, (key, value) in enumerate(scenario.records(self._rows)):
+            producer.produce(system.topic("entities"), value, key)
+            if number % 50_000 == 0:
+                producer.flush()
+        producer.flush()
+        assert system.count("entities") == scenario.entities
+        self._er_counts: np.ndarray | None = None
+
+    def arithmetic(self) -> float:
+        rows, began, count = self._rows[:4000], time.process_time(), 0
+        with threadpool_limits(1):
+            while time.process_time() - began < 0.5:
+                count += len(self._model.place(rows, self._scenario.er_budget).community)
+        return count / (time.process_time() - began)
+
+    def run(self, contender: str, copies: int = 1) -> Result:
+        """Measured from when a tenth of the output is there, so start-up is left out, to its end."""
+        system, share = self._system, _STOCK_SHARE if contender == STOCK else 1
+        self._empty_outputs()
+        ends = system.cluster.offsets("entities")
+        system.cluster.commit(
+            system.connection.worker_group, {key: end - round(end * share) for key, end in ends.items()}
+        )
+        total = system.lag()
+        refused = round(total * self._scenario.bad_share)
+        processes = [system.spawn(*COMMANDS[contender], env=self._env) for _ in range(copies)]
+
+        def sample(least: float) -> np.ndarray:
+            def routed() -> int:
+                assert all(process.alive for process in processes), [process.log for process in processes]
+                return count if (count := system.count("lp")) >= least else 0
+
+            count = wait_for(routed, f"{contender}'s output", 600)
+            return np.array([count, sum(map(cpu_seconds, processes)), time.monotonic()])
+
+        if copies > 1:
+            system.workers(copies)
+        warm = sample(_WARM_SHARE * total)
+        count, cpu, wall = sample(total - refused) - warm
+        system.drained()
+        megabytes = max(map(peak_megabytes, processes))
+        for process in processes:
+            process.signal(signal.SIGTERM)
+        for process in processes:
+            process.exit_status()
+        assert (system.count("lp"), system.count("dlq")) == (total - refused, refused), contender
+        self._check_er(contender, total - refused)
+        return Result(count / cpu, count / wall, megabytes)
+
+    def _check_er(self, contender: str, routed: int) -> None:
+        counts = np.array([end for _, end in sorted(self._system.cluster.offsets("er").items())])
+        assert counts.sum() == routed if self._scenario.er_budget == 0 else counts.sum() > routed, contender
+        if contender != STOCK:
+            self._er_counts = counts if self._er_counts is None else self._er_counts
+            np.testing.assert_allclose(counts, self._er_counts, rtol=1e-3, err_msg=contender)
+
+    def _empty_outputs(self) -> None:
+        system = self._system
+        for deletion in system.admin.delete_topics(
+            [system.topic(name) for name in ("er", "lp", "dlq")]
+        ).values():
+            deletion.result()
+        wait_for(lambda: system.topic("dlq") not in system.admin.list_topics().topics, "the deletion")
+        system.cluster.create_topics(PARTITIONS)
+        system.workers(0)
+
+
+def race(track: Track, entries: dict[str, tuple[str, int]], rounds: int) -> dict[str, Result]:
+    results: dict[str, list[Result]] = {name: [] for name in entries}
+    for _ in range(rounds):
+        for name, (contender, copies) in entries.items():
+            results[name].append(track.run(contender, copies))
+            print(f"  {name}: {results[name][-1].per_cpu_second:,.0f} a CPU-second", file=sys.stderr)
+    return {name: Result(*map(median, zip(*runs, strict=True))) for name, runs in results.items()}
+
+
+def peers_table(track: Track, rounds: int) -> list[list[str]]:
+    results = race(track, {name: (name, 1) for name in COMMANDS}, rounds)
+    ours = results[WORKER].per_cpu_second
+    rows = [
+        [name, rounded(cpu), rounded(wall), f"{megabytes:.0f}", f"{ours / cpu:.1f}x"]
+        for name, (cpu, wall, megabytes) in results.items()
+    ]
+    ceiling = ["the arithmetic alone", rounded(track.arithmetic()), "", "", ""]
+    return [["", "entities a CPU-second", "a second", "peak MB", "our lead"], *rows, ceiling]
+
+
+def workers_table(track: Track, rounds: int) -> list[list[str]]:
+    results = race(track, {str(copies): (WORKER, copies) for copies in (1, 2, 4)}, rounds)
+    return [
+        ["workers", "CPU microseconds an entity"],
+        *([name, f"{1e6 / each.per_cpu_second:.2f}"] for name, each in results.items()),
+    ]
+
+
+def inputs_row(name: str, track: Track, rounds: int) -> list[str]:
+    ours, quix = race(track, {WORKER: (WORKER, 1), QUIX: (QUIX, 1)}, rounds).values()
+    rates = [rounded(each.per_cpu_second) for each in (ours, quix)]
+    lead, arithmetic = ours.per_cpu_second / quix.per_cpu_second, ours.per_cpu_second / track.arithmetic()
+    return [name, *rates, f"{lead:.1f}x", f"{arithmetic:.0%}", f"{ours.megabytes:.0f}"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "parts", nargs="*", default=["peers"], help="peers, workers, inputs, or an input's name"
+    )
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--write", action="store_true", help="put the tables in the docs")
+    arguments = parser.parse_args()
+    page = PAGE if arguments.write else None
+    print(machine())
+    with real_kafka() as kafka:
+        for part, table in {"peers": peers_table, "workers": workers_table}.items():
+            if part in arguments.parts:
+                with fresh_system(kafka) as system:
+                    show_table(table(Track(system, SCENARIOS["plain"]), arguments.rounds), page, part)
+        rows = [["input", WORKER, QUIX, "our lead", "arithmetic's share of our time", "our peak MB"]]
+        for name, scenario in list(SCENARIOS.items())[1:]:
+            if {"inputs", name} & set(arguments.parts):
+                print(name, file=sys.stderr)
+                with fresh_system(kafka) as system:
+                    rows.append(inputs_row(name, Track(system, scenario), arguments.rounds))
+        if rows[1:]:
+            show_table(rows, page, "inputs")
+
+
+if __name__ == "__main__":
+    main()

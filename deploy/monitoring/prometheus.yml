@@ -1,0 +1,8 @@
+global:
+  scrape_interval: 15s
+rule_files: [alerts.yml]
+scrape_configs:
+  - job_name: snapstream-worker
+    dns_sd_configs: [{ names: [worker], type: A, port: 9100 }]
+  - job_name: snapstream-trainer
+    static_configs: [{ targets: ["trainer:9100"] }]

@@ -1,0 +1,117 @@
+import json
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from sklearn.preprocessing import normalize
+
+from snapstream import ErConsumer, LpConsumer, Producer
+from tests.support.samples import names, rows
+from tests.support.system import wait_for
+from trainer import Graph
+from trainer.demo.scenario import EXAMPLE
+from trainer.graph.folder import load_arrivals, load_matches
+
+
+def test_a_restarted_consumer_has_its_members_and_resumes_at_the_unfinished_arrival(system, live):
+    system.start("worker", "--er-budget", 0)
+    same = np.tile(rows(1), (6, 1))
+    with Producer(system.connection) as producer:
+        for name, row in zip("abcdef", same, strict=True):
+            producer.send(name, row, {"name": name})
+    system.drained()
+
+    finished = []
+    with pytest.raises(ZeroDivisionError), ErConsumer("g", system.connection) as consumer:
+        for arrival in consumer:
+            assert arrival.candidates.ids == finished
+            finished.append(arrival.id if len(finished) < 3 else 1 / 0)
+    with Producer(system.connection) as producer:
+        producer.delete(finished[0])
+    system.drained()
+    system.send(["late"], same[:1])
+    system.drained()
+
+    with ErConsumer("g", system.connection, idle_timeout=1) as consumer:
+        *rest, late = consumer
+    assert sorted(finished + [arrival.id for arrival in rest]) == list("abcdef")
+    assert rest[0].candidates.attrs == [{"name": name} for name in finished]
+    assert sorted(late.candidates.ids) == sorted(set("abcdef") - {finished[0]})
+    np.testing.assert_array_equal(late.features, same[0])
+    assert system.lag("er", "g") == 0
+
+
+def test_the_lp_consumer_gives_each_arrival_once_with_the_model_s_routes(system, live):
+    system.start("worker")
+    features = rows(50)
+    system.send(range(50), features)
+    system.drained()
+    arrivals = []
+    for _ in range(2):
+        with LpConsumer("g", system.connection, idle_timeout=1) as consumer:
+            arrivals += consumer
+    arrivals.sort(key=lambda arrival: int(arrival.id))
+    np.testing.assert_allclose([each.embedding for each in arrivals], live.embed(features), atol=1e-4)
+    for arrival, row in zip(arrivals, features, strict=True):
+        assert 0 < len(arrival.targets) <= 8
+        for target in arrival.targets:
+            routes = live.lp_routes(row[None], target.relation, target.inverse)
+            assert sorted(target.communities) == routes.nonzero()[1].tolist()
+
+
+def test_matchers_that_join_and_leave_miss_no_copy(system, live):
+    system.start("worker")
+    originals = rows(900)
+    system.send(names(900), originals)
+    first = system.start("match")
+    system.drained()
+    for third, change in enumerate(
+        [lambda: None, lambda: system.start("match").says("Matching"), first.stop]
+    ):
+        change()
+        part = slice(300 * third, 300 * third + 300)
+        system.send(names(900, "copy")[part], originals[part])
+        system.drained()
+        system.drained("er", system.connection.matcher_group)
+    results = [json.loads(each.value) for each in system.read("matches")]
+    found = {
+        each["id"]
+        for each in results
+        for best in each["candidates"][:1]
+        if f"copy{best['id'][1:]}" == each["id"]
+    }
+    assert found == set(names(900, "copy"))
+
+
+def test_killed_workers_and_matchers_find_what_comparing_everything_finds(system):
+    graph, arrivals = Graph.load(EXAMPLE), load_arrivals(EXAMPLE)
+    best = (normalize(arrivals.features) @ normalize(graph.features).T).toarray().argmax(axis=1)
+    exhaustive = [
+        (arrivals.ids[a], str(k)) for a, k in load_matches(EXAMPLE, graph, arrivals).tolist() if best[a] == k
+    ]
+
+    system.run(
+        "trainer", "--state", system.folder / "state", "--graph", EXAMPLE, "--once", "--communities", 64
+    )
+    doomed = [system.start("worker"), system.start("match")]
+    system.start("worker"), system.start("match")
+    system.workers(2)
+    wait_for(lambda: len(system.cluster.members(system.connection.matcher_group)) == 2, "two matchers")
+    system.send(arrivals.ids[:1200], arrivals.features[:1200])
+    wait_for(lambda: system.count("matches"), "the first matches")
+    for process in doomed:
+        process.kill()
+    system.send(arrivals.ids[1200:], arrivals.features[1200:])
+    system.drained()
+    system.drained("er", system.connection.matcher_group)
+
+    known = defaultdict(dict)
+    for result in (json.loads(each.value) for each in system.stream("matches")):
+        known[result["id"]] |= {
+            each["id"]: each["score"] for each in result["candidates"] if each["id"].isdigit()
+        }
+    found = sum(
+        known[name].get(partner, -1) >= max(known[name].values(), default=0) for name, partner in exhaustive
+    )
+    print(f"{found} of {len(exhaustive)} pairs")
+    assert found >= 0.99 * len(exhaustive)

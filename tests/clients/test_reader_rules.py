@@ -1,0 +1,184 @@
+"""Each race that a reader of `er` must get right."""
+
+import msgpack
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from snapstream.clients.arrival import best_matches
+from snapstream.clients.communities import PROBE_MS, Communities
+from snapstream.clients.matcher import encode_matches, match
+from snapstream.wire.limits import MAX_VALUE_BYTES
+from tests.support.samples import FakeRecord
+
+
+class Log:
+    def __init__(self):
+        self.communities, self.offset, self.now = Communities(2), 0, 0
+
+    def record(self, role, name, community, version, features=(1, 0), attrs=None, as_sparse=False):
+        self.offset += 1
+        origin = [version, 0, 0]
+        if role == "null":
+            headers = [("snapstream.origin", msgpack.packb(origin))]
+            return FakeRecord(f"{community}:{name}".encode(), None, self.offset, self.now, headers)
+        row = np.array(features, "<f4").tobytes()
+        row = {"indices": np.arange(2, dtype="<u4").tobytes(), "values": row} if as_sparse else row
+        fields = {"id": name, "role": role, "community": community, "confidence": 1.0, "model": "m"}
+        fields |= {"features": None if role == "delete" else row, "attrs": attrs or {}, "origin": origin}
+        return FakeRecord(b"", msgpack.packb(fields), self.offset, self.now)
+
+    def write(self, *arguments, **more):
+        arrivals = self.communities.read([self.record(*arguments, **more)])
+        return arrivals[0] if arrivals else None
+
+    def candidates(self, community):
+        """What a newcomer would meet there."""
+        ids = self.write("probe", "visitor", community, 1000 + self.offset).candidates.ids
+        return sorted(ids)
+
+
+@pytest.fixture
+def log():
+    return Log()
+
+
+def test_an_arrival_meets_members_and_earlier_homes_but_not_itself(log):
+    assert log.write("member", "a", 1, 0, attrs={"title": "A"}) is None
+    log.write("member", "elsewhere", 2, 0)
+    log.write("home", "b", 1, 5, features=(0, 1))
+    log.write("member", "c", 1, 6)
+    candidates = log.write("home", "c", 1, 6).candidates
+    assert (candidates.ids, candidates.attrs) == (["a", "b"], [{"title": "A"}, {}])
+    assert candidates.features.tolist() == [[1, 0], [0, 1]]
+
+
+def test_an_update_is_not_compared_with_its_own_old_version(log):
+    log.write("home", "a", 1, 1)
+    assert log.write("home", "a", 1, 2).candidates.ids == []
+    assert log.write("probe", "a", 1, 3).candidates.ids == []
+
+
+@pytest.mark.parametrize("role", ["home", "probe"])
+def test_a_repeat_is_not_handed_out_again(log, role):
+    assert log.write(role, "a", 1, 1)
+    assert log.write(role, "a", 1, 1) is None
+    assert log.write(role, "a", 2, 1)
+    assert log.candidates(1) == ["a"]
+
+
+def test_a_stale_member_does_not_undo_an_update(log):
+    log.write("home", "a", 1, 2, features=(0, 2))
+    log.write("member", "a", 1, 1, features=(9, 9))
+    log.write("member", "a", 2, 1)
+    assert log.write("probe", "b", 1, 3).candidates.features.tolist() == [[0, 2]]
+    assert log.candidates(2) == []
+
+
+def test_a_stale_null_does_not_drop_a_newer_version(log):
+    log.write("home", "a", 1, 2)
+    log.write("null", "a", 1, 1)
+    assert log.candidates(1) == ["a"]
+
+
+def test_a_move_and_its_rollback_keep_one_origin(log):
+    log.write("home", "a", 1, 1)
+    log.write("member", "a", 2, 1)
+    assert (log.candidates(1), log.candidates(2)) == (["a"], ["a"])
+    log.write("null", "a", 1, 1)
+    assert log.communities.members() == {2: {"a"}}
+    log.write("member", "a", 1, 1)
+    log.write("null", "a", 2, 1)
+    assert log.communities.members() == {1: {"a"}}
+
+
+def test_a_delete_drops_the_id_everywhere_and_older_records_cannot_revive_it(log):
+    log.write("home", "a", 1, 1)
+    log.write("probe", "a", 2, 1)
+    log.write("delete", "a", None, 2)
+    log.write("member", "a", 3, 1)
+    assert log.write("home", "a", 1, 1) is None
+    assert [log.candidates(community) for community in (1, 2, 3)] == [[], [], []]
+
+
+def test_a_stale_delete_does_not_drop_an_entity_sent_again(log):
+    log.write("home", "a", 1, 3)
+    log.write("delete", "a", None, 2)
+    assert log.candidates(1) == ["a"]
+
+
+def test_copies_that_probe_before_either_is_home_meet_for_a_minute(log):
+    log.write("probe", "a", 2, 1)
+    log.now += PROBE_MS - 1
+    assert log.write("home", "b", 2, 2).candidates.ids == ["a"]
+    log.now += 2
+    assert log.candidates(2) == ["b"]
+
+
+def test_a_probe_that_became_a_member_stays(log):
+    log.write("probe", "a", 2, 1)
+    log.write("member", "a", 2, 1)
+    log.now += 2 * PROBE_MS
+    assert log.candidates(2) == ["a"]
+
+
+def test_an_edited_graph_row_replaces_its_member(log):
+    log.write("member", "a", 1, 0)
+    log.write("member", "a", 1, 0, features=(0, 3))
+    assert log.write("home", "b", 1, 1).candidates.features.tolist() == [[0, 3]]
+
+
+def test_a_replay_rebuilds_members_without_handing_out_old_arrivals(log):
+    records = [log.record("home", name, 1, 1) for name in "abc"] + [FakeRecord(b"junk", b"junk", 9)]
+    [arrival] = log.communities.read(records, first_new=3)
+    assert (arrival.id, arrival.candidates.ids) == ("c", ["a", "b"])
+
+
+def test_an_arrival_keeps_its_candidates_while_the_community_churns(log):
+    log.write("member", "a", 1, 0, features=(3, 4))
+    kept = log.write("home", "b", 1, 1)
+    for version in range(2, 100):
+        log.write("home", "a", 1, version, features=(0, version)).best()
+    assert (kept.candidates.features.tolist(), kept.best()[0].score) == ([[3, 4]], 0.6)
+    assert log.write("home", "c", 1, 200).candidates.features.tolist() == [[1, 0], [0, 99]]
+
+
+events = st.tuples(
+    st.sampled_from(["home", "home", "probe", "member", "null", "delete"]),
+    st.sampled_from("abcdefgh"),
+    st.integers(0, 1),
+    st.integers(1, 4),
+    st.tuples(st.integers(-3, 3), st.integers(-3, 3)),
+    st.none(),
+    st.booleans(),
+)
+
+
+@given(st.lists(events, max_size=60))
+def test_scoring_in_bulk_agrees_with_each_arrival_s_own_candidates(events):
+    bulk, single = Log(), Log()
+    events = [(role, name, None if role == "delete" else place, *rest) for role, name, place, *rest in events]
+    arrivals = bulk.communities.read([bulk.record(*event) for event in events])
+    one_by_one = [arrival for event in events if (arrival := single.write(*event))]
+    for arrival, twin, found in zip(arrivals, one_by_one, best_matches(arrivals, 3), strict=True):
+        assert arrival.candidates.ids == twin.candidates.ids
+        rows = arrival.candidates.features @ np.eye(2)
+        lengths = np.linalg.norm(rows, axis=1) * np.linalg.norm(arrival.features)
+        cosines = dict(
+            zip(arrival.candidates.ids, rows @ arrival.features / np.maximum(lengths, 1e-9), strict=True)
+        )
+        assert [each.score for each in found] == pytest.approx(sorted(cosines.values())[::-1][:3], abs=1e-5)
+        assert [each.score for each in found] == pytest.approx([cosines[each.id] for each in found], abs=1e-5)
+
+
+def test_the_matcher_merges_an_arrival_s_routes_and_keeps_to_the_size_limit(log):
+    big = {"text": "\0" * 60_000}
+    records = [log.record("member", f"m{n}", n % 2, 0, (n + 1, 1), big) for n in range(6)]
+    records += [
+        log.record(role, "a", community, 1) for community, role in enumerate(["home", "probe", "probe"])
+    ]
+    [result] = match(log.communities.read(records), top=4, min_score=0)
+    assert [each.id for each in result.candidates] == ["m5", "m4", "m3", "m2"]
+    assert len(encode_matches(result)) <= MAX_VALUE_BYTES
+    assert [bool(each.attrs) for each in result.candidates] == [True, True, False, False]

@@ -1,0 +1,75 @@
+"""The wheel, outside the checkout: the whole product, and the worker image's smaller install."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tomllib
+
+import pytest
+
+from tests.support.needs import ROOT
+from tests.support.samples import rows
+from tests.support.system import wait_for
+
+
+def pip(python, *arguments, cwd=None):
+    subprocess.run(
+        [sys.executable, "-m", "pip", "--python", python, "--quiet", *map(str, arguments)],
+        cwd=cwd,
+        check=True,
+    )
+
+
+@pytest.fixture
+def environment(tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
+    return tmp_path / "venv"
+
+
+def test_the_demo_runs_from_the_wheel_and_prints_what_the_readme_shows(tmp_path, environment):
+    pip(sys.executable, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
+    pip(environment / "bin/python", "install", "--no-deps", *tmp_path.glob("*.whl"))
+    # The dependencies are borrowed, to spare a download of torch. The checkout is not on this path.
+    [site] = environment.glob("lib/*/site-packages")
+    (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    demo = subprocess.run(
+        [environment / "bin/snapstream", "demo"], cwd=tmp_path, env=clean, capture_output=True, text=True
+    )
+    assert demo.returncode == 0, demo.stderr
+    assert float(re.search(r"Reached +([\d.]+)%", demo.stdout)[1]) > 99
+    readme = re.sub(r"[\d.,]*\d", "0", (ROOT / "README.md").read_text())
+    assert all(
+        re.sub(r"[\d.,]*\d", "0", line) in readme for line in demo.stdout.splitlines() if line[:1].isupper()
+    )
+
+
+def test_the_worker_image_s_commands_give_a_worker_without_torch(system, live, tmp_path, environment):
+    dockerfile = (ROOT / "deploy/Dockerfile").read_text()
+    stages = {stage.split()[2]: stage for stage in dockerfile.split("\nFROM ")[1:]}
+    context = tmp_path / "context"
+    context.mkdir()
+    for verb, *words in map(str.split, filter(None, (stages["base"] + stages["worker"]).splitlines())):
+        if verb == "COPY":
+            for source in words[:-1]:
+                (shutil.copytree if (ROOT / source).is_dir() else shutil.copy)(
+                    ROOT / source, context / source
+                )
+        elif verb == "RUN" and words[0] == "pip":
+            pip(environment / "bin/python", *(word.strip('"') for word in words[1:]), cwd=context)
+    assert not list(environment.glob("lib/*/site-packages/torch"))
+    assert 'CMD ["worker"]' in stages["worker"]
+    system.spawn(environment / "bin/snapstream", "worker")
+    system.send(["a"], rows(1))
+    wait_for(lambda: system.count("lp"), "the arrival")
+    refused = system.spawn(environment / "bin/snapstream", "inspect", ".")
+    assert refused.exit_status() == 1
+    assert "worker's dependencies" in refused.log
+
+
+def test_the_worker_group_repeats_the_project_s_own_bounds():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    assert set(project["dependency-groups"]["worker"]) < set(project["project"]["dependencies"])

@@ -1,0 +1,186 @@
+import json
+from collections import Counter
+
+import confluent_kafka
+import msgpack
+import numpy as np
+from scipy import sparse
+
+from snapstream import Producer
+from tests.support.bad_input import BAD_RECORDS, GOOD, entity
+from tests.support.samples import WIDTH, names, rows
+from tests.support.system import System, wait_for
+
+
+def test_each_arrival_is_written_as_the_contract_says(system, live):
+    features = rows(500)
+    worker = system.start("worker", "--er-budget", 0.1)
+    system.send(range(400), features[:400], [{"n": n} for n in range(400)])
+    system.send(range(400, 500), sparse.csr_array(features[400:]))
+    system.drained()
+
+    sent = {each.key.decode(): each for each in system.read("entities")}
+    homes, routes = live.assign(features), np.zeros((500, live.communities), int)
+    for record in system.read("er"):
+        fields, source = record.fields, sent[record.fields["id"]]
+        row, community = int(fields["id"]), fields["community"]
+        routes[row, community] += 1
+        assert fields["role"] == ("home" if community == homes[row] else "probe")
+        assert record.key.decode() == f"{community}:{row if fields['role'] == 'home' else ''}"
+        assert record.partition == community % 4
+        assert fields["origin"] == [source.timestamp, source.partition, source.offset]
+        assert (fields["features"], fields["attrs"]) == (
+            source.fields["features"],
+            source.fields.get("attrs", {}),
+        )
+        assert fields["model"] == live.version
+    np.testing.assert_array_equal(routes, sparse.csr_array(live.er_routes(features, 0.1)).toarray())
+    assert routes.sum() > 500
+    lp = [(int(each.key), each.fields["community"], each.partition) for each in system.read("lp")]
+    assert sorted(lp) == [(row, home, home % 4) for row, home in enumerate(homes)]
+
+    assert worker.metric("snapstream_records_in_total") == 500
+    assert worker.metric("snapstream_records_out_total", topic="er") == routes.sum()
+    assert worker.metric("snapstream_er_routes_sum") == routes.sum()
+    assert worker.metric("snapstream_end_to_end_seconds_count") == 500
+    assert worker.metric("snapstream_model_info", version=live.version) == 1
+    assert worker.get("/healthz")[0] == 200
+
+    status = json.loads(system.run("status", "--json").stdout)
+    assert (status["model"]["version"], status["total_lag"]) == (live.version, 0)
+    assert [each["partitions"] for each in status["workers"]] == [[0, 1, 2, 3]]
+    assert status["hottest_communities"][0]["records"] == routes.sum(axis=0).max()
+    line = json.loads(system.run("tail", "lp", "--limit", 1).stdout)
+    np.testing.assert_allclose(line["embedding"], live.embed(features)[int(line["id"])], atol=1e-4)
+
+
+def test_a_delete_goes_to_every_partition_in_its_turn(system, live):
+    with Producer(system.connection) as producer:
+        producer.send("a", GOOD)
+        producer.delete("a")
+        producer.send("a", GOOD)
+    system.start("worker", "--er-budget", 0)
+    system.drained()
+    records = system.read("er")
+    assert sorted(each.partition for each in records if each.key == b":a") == [0, 1, 2, 3]
+    home = live.assign([GOOD])[0] % 4
+    assert [each.fields["role"] for each in records if each.partition == home] == ["home", "delete", "home"]
+
+
+def test_bad_records_go_to_the_dlq_untouched_and_are_replayed_once(system, live):
+    bad = [(key, value) for key, value, _ in BAD_RECORDS.values()]
+    good = [(name.encode(), entity(id=name)) for name in names(len(bad))]
+    system.send_raw("entities", [record for pair in zip(good, bad, strict=True) for record in pair])
+    worker = system.start("worker")
+    system.drained()
+
+    assert sorted(each["id"] for each in system.er("home")) == sorted(names(len(bad)))
+    letters = system.read("dlq")
+    found = [(each.key, each.value, each.headers["snapstream.error"].decode()) for each in letters]
+    assert Counter(found) == Counter(BAD_RECORDS.values())
+    sent = {(each.partition, each.offset): each for each in system.read("entities")}
+    for letter in letters:
+        notes = {name.removeprefix("snapstream."): value.decode() for name, value in letter.headers.items()}
+        source = sent[int(notes["partition"]), int(notes["offset"])]
+        assert (source.value, source.timestamp, notes["topic"]) == (
+            letter.value,
+            int(notes["timestamp"]),
+            system.topic("entities"),
+        )
+    causes = Counter(code for _, _, code in BAD_RECORDS.values())
+    assert (
+        Counter(json.loads(line)["error"] for line in system.run("tail", "dlq").stdout.splitlines()) == causes
+    )
+    assert json.loads(system.run("status", "--json").stdout)["refusals"] == causes
+    assert worker.metric("snapstream_refusals_total", code="bad_index") == causes["bad_index"]
+
+    assert system.run("dlq", "replay").stdout == f"{len(bad)} replayed.\n"
+    system.drained()
+    assert system.run("dlq", "replay").stdout == f"0 replayed; {len(bad)} left, as refused twice.\n"
+    assert system.count("dlq") == 2 * len(bad)
+    assert worker.alive
+
+
+def test_a_replayed_record_cannot_undo_a_later_fix(system, live):
+    system.start("worker")
+    system.send(["a"], rows(1))
+    notes = {"topic": system.topic("entities"), "timestamp": "5", "partition": "1", "offset": "2"}
+    producer = system.raw_producer()
+    producer.produce(
+        system.topic("dlq"), entity(id="a"), b"a", headers={f"snapstream.{k}": v for k, v in notes.items()}
+    )
+    producer.flush()
+    system.run("dlq", "replay")
+    system.drained()
+    replayed, fix = sorted(system.er("home"), key=lambda home: home["origin"])
+    assert (replayed["origin"], fix["features"]) == ([5, 1, 2], rows(1).tobytes())
+
+
+def test_a_flood_of_bad_records_leaves_a_short_log(system, live):
+    worker = system.start("worker", "--log-format", "json").says("Routing with")
+    system.send_raw(
+        "entities",
+        [(b"k", b"junk")] * 99_999 + [(b"k", b"?"), (b"k", entity())],
+        **{"batch.num.messages": 50},
+    )
+    system.drained()
+    assert (system.count("dlq"), system.count("lp")) == (100_000, 1)
+    assert 0 < len([json.loads(line)["message"] for line in worker.log.splitlines()]) < 40
+
+
+def test_every_codec_is_read_and_aborted_records_are_not_routed(system, live):
+    codecs = ["gzip", "snappy", "lz4", "zstd"]
+    for codec in codecs:
+        records = [(None, entity(id=name)) for name in names(3000, codec)]
+        system.send_raw("entities", records, **{"compression.type": codec, "linger.ms": 200})
+    producer = system.raw_producer(**{"transactional.id": system.connection.prefix})
+    producer.init_transactions(30)
+    for kind in ("kept", "aborted", "also kept", "aborted last"):
+        producer.begin_transaction()
+        for name in names(20, kind):
+            producer.produce(system.topic("entities"), entity(id=name), name)
+        producer.flush()
+        (producer.commit_transaction if "kept" in kind else producer.abort_transaction)(30)
+    system.start("worker")
+    system.drained()
+    expected = (
+        [name for codec in codecs for name in names(3000, codec)] + names(20, "kept") + names(20, "also kept")
+    )
+    assert sorted(each.key.decode() for each in system.stream("lp")) == sorted(expected)
+
+
+def test_an_offset_that_retention_passed_is_reported(system, live):
+    system.send(["a"] * 5, rows(5))
+    [key] = [key for key, end in system.cluster.offsets("entities").items() if end]
+    system.cluster.commit(system.connection.worker_group, {key: 1})
+    [deletion] = system.admin.delete_records([confluent_kafka.TopicPartition(*key, 4)]).values()
+    deletion.result()
+    worker = system.start("worker").says("retention removed 3 records")
+    system.drained()
+    assert (worker.metric("snapstream_expired_records_total"), system.count("lp")) == (3, 1)
+
+
+def test_a_worker_says_what_it_lacks_and_waits_for_a_model(kafka, tmp_path, stream_models):
+    with System(kafka.address, tmp_path, partitions=0) as system:
+        refused = system.run("worker", check=False)
+        assert refused.returncode == 1
+        assert "snapstream topics create" in refused.stderr
+        assert "created" in system.run("topics", "create", "--partitions", 2).stdout
+        assert "created" not in system.run("topics", "create").stdout
+
+        worker = system.start("worker").says("Waiting for a model")
+        assert (worker.get("/readyz")[0], worker.get("/healthz")[0]) == (503, 200)
+        assert (
+            "choose another --metrics-port"
+            in system.run("worker", "--metrics-port", worker.port, check=False).stderr
+        )
+        np.save(tmp_path / "new.npy", rows(7))
+        system.run("send", tmp_path / "new.npy")
+        stream_models[0].save(tmp_path / "model")
+        assert "is live" in system.run("model", "publish", tmp_path / "model").stdout
+        wait_for(lambda: system.count("lp") == 7, "the arrivals that waited")
+        assert worker.get("/readyz")[0] == 200
+
+        np.save(tmp_path / "narrow.npy", rows(1)[:, 1:])
+        assert f"takes {WIDTH}" in system.run("send", tmp_path / "narrow.npy", check=False).stderr
+        assert msgpack.unpackb(system.read("lp")[0].value)["attrs"] == {}
