@@ -1,7 +1,7 @@
 """ACC and NMI over seeds. Labels only score; they reach a teacher in `guided` alone."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -66,8 +66,10 @@ class Trial:
 
         def run(seed: int) -> tuple[np.ndarray, np.ndarray]:
             shown = np.random.default_rng(seed).permutation(len(self.graph)) < round(share * len(self.graph))
-            return np.where(shown, -1, self.labels), self._teach(
-                "auto", seed, np.where(shown, self.labels, -1)
+            guide = np.where(shown, self.labels, -1)
+            types = len(np.setdiff1d(guide, -1))  # As `train` does: a community for each type in the guide.
+            return np.where(shown, -1, self.labels), replace(self, communities=types)._teach(
+                "auto", seed, guide
             )
 
         return self._over_seeds(run)

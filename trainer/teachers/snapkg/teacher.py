@@ -22,9 +22,9 @@ ROWS_A_PASS = 4_096
 class SnapKgTeacher:
     """Assumes that linked entities are alike. The paper gives no settings, so these are ours."""
 
-    neighbours: int = 150
+    neighbours: int = 100
     """How many of an entity's most similar neighbours each view keeps."""
-    hops: int = 2
+    hops: int = 1
     components: int = 64
     """Wider features are first cut to this many principal components."""
     width: int = 64
