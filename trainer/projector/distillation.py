@@ -19,6 +19,10 @@ from trainer.projector.noise import noisy_copies
 BATCH = 256
 HIDDEN = 128
 MARGIN = 3.0
+"""The mean squared length of the first centroids, which sets how sure the projector starts out."""
+NEIGHBOURLINESS = 0.25
+"""The part of an entity's target that goes to the communities of its neighbours."""
+SMOOTHING = 0.1
 
 
 @dataclass(frozen=True)
@@ -39,14 +43,11 @@ class Examples:
 @dataclass(frozen=True)
 class Recipe:
     steps: int
-    rate: float = 0.01
-    decay: float = 0.0
-    masking: float = 0.4
-    mixing: float = 1.0
-    neighbourliness: float = 0.25
-    """The part of an entity's target that goes to the communities of its neighbours."""
-    smoothing: float = 0.1
-    imitation: float = 1.0
+    rate: float
+    decay: float
+    masking: float
+    mixing: float
+    imitation: float
     """The weight of the error in the teacher's embedding, beside that in the community."""
     centroids_only: bool = False
 
@@ -92,14 +93,14 @@ def distil(start: Projector, examples: Examples, recipe: Recipe, rng: np.random.
 def _descend(start: Projector, examples: Examples, recipe: Recipe, rng: np.random.Generator) -> Projector:
     targets = membership(examples.communities, examples.count)
     if examples.neighbours is not None:
-        targets += recipe.neighbourliness * (examples.neighbours @ targets - targets)
+        targets += NEIGHBOURLINESS * (examples.neighbours @ targets - targets)
     network = Network(start, examples.embeddings.shape[1], recipe.centroids_only)
     masking, mixing = recipe.masking * examples.spacing**2, recipe.mixing * examples.spacing
     for step in track(range(recipe.steps), "Distilling", recipe.steps):
         batch = rng.integers(len(examples.communities), size=BATCH)
         scores, embeddings = network.forward(noisy_copies(examples.scaled, batch, masking, mixing, rng))
         wanted = torch.from_numpy(targets[batch].toarray())
-        loss = functional.cross_entropy(scores, wanted, label_smoothing=recipe.smoothing)
+        loss = functional.cross_entropy(scores, wanted, label_smoothing=SMOOTHING)
         error = (embeddings - torch.from_numpy(examples.embeddings[batch])).square().sum() / BATCH
         done = (step + 1) / recipe.steps
         warming, cooling = 20 * done, 1.5 * (1 - done)

@@ -11,7 +11,8 @@ from snapstream.model.ranking import Costs
 from snapstream.progress import track
 
 MAX_ENTRIES = 2_000_000
-BACKGROUND = 0.05
+BACKGROUND = 0.15
+"""The weight of an average entity's partners, beside those of the arrival's own communities."""
 
 
 def count_links(relations: Mapping[str, sparse.coo_array], homes: np.ndarray, count: int) -> Links:

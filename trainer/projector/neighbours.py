@@ -1,4 +1,4 @@
-"""Each entity's nearest neighbours by features, and communities that keep neighbours together.
+"""Each entity's nearest neighbours by features.
 
 A duplicate resembles its original's neighbours almost as much as the original. So routes find it more often
 if neighbours share a community, and if the projector learns where an entity's neighbours live.
@@ -12,13 +12,11 @@ from scipy import sparse
 from scipy.special import softmax
 
 from snapstream.model.rows import Rows
-from trainer.projector.geometry import main_axis, membership, sample_rows, squared_distances
+from trainer.projector.geometry import main_axis, sample_rows, squared_distances
 
 NEIGHBOURS = 32
 BLOCK = 3000
 SHARPNESS = 5.0
-CROWDING = 0.25
-ROUNDS = 8
 
 
 def community_spacing(scaled: Rows, communities: np.ndarray, rng: np.random.Generator) -> float:
@@ -44,31 +42,6 @@ def find_neighbours(scaled: Rows, spacing: float, rng: np.random.Generator) -> s
         found[block] = block[places.numpy()]
         weights[block] = softmax(nearest.numpy() * (-SHARPNESS / spacing**2), axis=1)
     return sparse.csr_array((weights.ravel(), found.ravel(), np.arange(count + 1) * most), (count, count))
-
-
-def settle(
-    communities: np.ndarray,
-    count: int,
-    neighbours: sparse.csr_array,
-    loyalty: float,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """Moves entities to where their neighbours live, and away from crowds.
-
-    All an entity's neighbours have one vote between them, and the community that it began in has `loyalty`.
-    """
-    mutual = ((neighbours + neighbours.T) / 2).tocsr()
-    settled = communities.copy()
-    for _ in range(ROUNDS):
-        # A few at a time: all at once, neighbours would swap places for ever.
-        for movers in np.array_split(rng.permutation(len(settled)), 32):
-            votes = (mutual[movers] @ membership(settled, count)).toarray()
-            pull = CROWDING * count / len(settled)
-            votes -= pull * np.bincount(settled, minlength=count).astype(np.float32)
-            votes[np.arange(len(movers)), settled[movers]] += pull  # An entity does not crowd itself.
-            votes[np.arange(len(movers)), communities[movers]] += loyalty
-            settled[movers] = votes.argmax(axis=1)
-    return settled
 
 
 def _blocks(scaled: Rows, members: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:

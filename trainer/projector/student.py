@@ -17,17 +17,17 @@ from trainer.projector.drift import profile_of
 from trainer.projector.geometry import sample_rows
 from trainer.projector.links import count_links
 from trainer.projector.scaling import fit_scaling, scale
+from trainer.projector.settling import settle
 
 MOST_EXAMPLES = 400_000
 MOST_CELLS = 50_000_000
 """Of the examples' features."""
 MOST_WITH_NEIGHBOURS = 50_000
 """The projector cannot learn more entities than this one by one, so their neighbours would not help it."""
-COARSE_UP_TO = 20
-"""With so few communities the default ER budget buys no probe, and placing new entities right is all."""
-COARSE = Recipe(300, masking=0.9, decay=1.0)
-FINE = Recipe(800)
-LOYALTY = 0.2
+COARSE = Recipe(steps=300, rate=0.002, decay=1.0, masking=0.9, mixing=0.4, imitation=3.0)
+"""For a few large communities, which are types: what counts is to place a new entity in the right one."""
+FINE = Recipe(steps=800, rate=0.01, decay=0.0, masking=0.4, mixing=1.0, imitation=0.2)
+"""For many small ones, which bound a consumer's work: what counts is that a copy follows its original."""
 
 
 class Student:
@@ -43,20 +43,19 @@ class Student:
         self._scaled = scale(self._scaling, graph.features[self._sample])
         self._neighbours: sparse.csr_array | None = None
         self._spacing = 1.0
+        self._fine = count > 20 or 2 * count**2 >= len(graph)
 
     def study(self, communities: np.ndarray) -> None:
         """Measures how close entities lie. To be called once, before the rest."""
         self._spacing = neighbours.community_spacing(self._scaled, communities[self._sample], self._rng)
-        if 1 < len(self._graph) == len(self._sample) <= MOST_WITH_NEIGHBOURS:
+        if self._fine and 1 < len(self._graph) == len(self._sample) <= MOST_WITH_NEIGHBOURS:
             self._neighbours = neighbours.find_neighbours(self._scaled, self._spacing, self._rng)
 
     def settled(self, communities: np.ndarray) -> np.ndarray:
-        """Fine communities, changed to keep entities with like features together."""
-        if self._neighbours is None or self._count <= COARSE_UP_TO:
+        """Fine communities are reshaped for routing, and coarse ones stay as they are."""
+        if self._neighbours is None:
             return communities
-        # A teacher that saw edges knew more than the features say.
-        loyalty = LOYALTY if any(edges.nnz for edges in self._graph.relations.values()) else 0
-        return neighbours.settle(communities, self._count, self._neighbours, loyalty, self._rng)
+        return settle(communities, self._count, self._neighbours, self._graph.relations, self._rng)
 
     def balanced(self, communities: np.ndarray) -> np.ndarray:
         return split_crowds(communities, self._count, self._graph.features, self._scaling, self._rng)
@@ -101,6 +100,6 @@ class Student:
         )
 
     def _recipe(self) -> Recipe:
-        recipe = COARSE if self._count <= COARSE_UP_TO else FINE
+        recipe = FINE if self._fine else COARSE
         steps = min(len(self._sample) * 2 // 3, max(recipe.steps, 12 * self._count))
         return replace(recipe, steps=max(steps, 200))
