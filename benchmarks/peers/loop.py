@@ -5,7 +5,8 @@ import time
 
 import confluent_kafka
 
-from benchmarks.peers.work import CONNECTION, CONSUMER, PRODUCER, produce, route_lean, tune
+from benchmarks.peers.work import CONNECTION, CONSUMER, PRODUCER, produce, route_lean
+from snapstream.worker.tuning import tune_process
 
 broker = {"bootstrap.servers": CONNECTION.broker}
 consumer = confluent_kafka.Consumer(
@@ -13,7 +14,7 @@ consumer = confluent_kafka.Consumer(
 )
 producer = confluent_kafka.Producer(broker | PRODUCER)
 consumer.subscribe([CONNECTION.topic("entities")])
-tune()
+tune_process()
 commit_at, uncommitted = time.monotonic() + 1, False
 stopping = []
 signal.signal(signal.SIGTERM, lambda *_: stopping.append(True))

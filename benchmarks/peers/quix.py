@@ -15,8 +15,8 @@ from benchmarks.peers.work import (
     full_router,
     produce,
     route_lean,
-    tune,
 )
+from snapstream.worker.tuning import tune_process
 
 
 class RoutingSink(BaseSink):
@@ -68,5 +68,5 @@ app = Application(
 )
 entities = app.topic(CONNECTION.topic("entities"), value_deserializer="bytes", key_deserializer="bytes")
 app.dataframe(entities).sink(LeanSink() if os.environ["PEER_LEAN"] else FullSink())
-tune()
+tune_process()
 app.run()

@@ -7,7 +7,8 @@ from pathlib import Path
 import faust
 import uvloop
 
-from benchmarks.peers.work import CONNECTION, route_lean, tune
+from benchmarks.peers.work import CONNECTION, route_lean
+from snapstream.worker.tuning import tune_process
 
 
 async def main():
@@ -31,7 +32,7 @@ async def main():
             for topic, [key], [value], [partition], _ in route_lean([event.value], [origin]):
                 await outputs[topic].send(key=key, value=value, partition=int(partition))
 
-    tune()
+    tune_process()
     await app.start()
     await asyncio.Future()
 

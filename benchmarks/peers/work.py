@@ -4,7 +4,6 @@ For clean dense input it is as lean as we could make it, with no validation or m
 is the worker's own router, so that only the framework around it differs.
 """
 
-import gc
 import os
 from collections import deque
 from itertools import repeat
@@ -12,7 +11,6 @@ from itertools import repeat
 import confluent_kafka
 import msgspec
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from snapstream import Connection, Model
 from snapstream.wire.er import ErRecord
@@ -66,8 +64,8 @@ def route_lean(values: list[bytes], origins: list[tuple[int, int, int]]) -> list
     )
     er_keys = [f"{home}:{name}".encode() for home, name in zip(homes, ids, strict=True)]
     return [
-        Outgoing(CONNECTION.topic("er"), er_keys, list(map(pack, er)), partitions),
-        Outgoing(CONNECTION.topic("lp"), list(map(str.encode, ids)), list(map(pack, lp)), partitions),
+        Outgoing(CONNECTION.topic("er"), er_keys, map(pack, er), partitions),
+        Outgoing(CONNECTION.topic("lp"), list(map(str.encode, ids)), map(pack, lp), partitions),
     ]
 
 
@@ -84,9 +82,3 @@ def produce(producer: confluent_kafka.Producer, outgoing: list[Outgoing]) -> Non
         else:
             for key, value, notes in zip(keys, values, headers, strict=True):
                 producer.produce(topic, value, key, headers=notes)
-
-
-def tune() -> None:
-    threadpool_limits(1)
-    gc.freeze()
-    gc.set_threshold(200_000)

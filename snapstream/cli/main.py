@@ -41,6 +41,4 @@ def main() -> None:
     except SnapstreamError as error:
         sys.exit(f"Error: {error}")
     except ModuleNotFoundError as error:
-        sys.exit(
-            f"Error: {error}: this command needs more than the worker's dependencies; install snapstream whole."
-        )
+        sys.exit(f"Error: {error}: only the worker's dependencies are here; install snapstream whole.")

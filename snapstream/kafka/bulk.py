@@ -6,24 +6,30 @@ Its compiled codec still reads and writes every record; this skips the Python ob
 import logging
 import time
 from asyncio import wait
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice, repeat, takewhile
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
+import numpy as np
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.conn import AIOKafkaConnection
 from aiokafka.consumer.fetcher import FetchError, FetchResult, OffsetResetStrategy
-from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
+from aiokafka.errors import CorruptRecordException, NoOffsetForPartitionError, OffsetOutOfRangeError
 from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.protocol.produce import ProduceRequest
+from aiokafka.protocol.types import Int32, String
 
-from snapstream.wire.records import Fetched, Headers, Record
+from snapstream.wire.limits import MAX_BATCH_BYTES
+from snapstream.wire.records import Fetched, Outgoing, Record
 
 log = logging.getLogger(__name__)
 
 _FETCH_BYTES = 4 << 20
 _MAX_RECORDS = 8192
-_STEP = 128
 _DESCRIBE_CONFIGS = 32
+_value_of = attrgetter("value")
 
 GROUP_OPTIONS = {
     "session_timeout_ms": 10_000,
@@ -93,7 +99,7 @@ class BulkConsumer(AIOKafkaConsumer):
 
     def _take_buffered(self) -> Iterator[Fetched]:
         buffered = self._fetcher._records
-        room, room_bytes = _MAX_RECORDS, 2 * _FETCH_BYTES
+        room, room_bytes = _MAX_RECORDS, _FETCH_BYTES
         while buffered and room > 0 and room_bytes > 0:
             partition, result = buffered.popitem(last=False)
             if isinstance(result, FetchError):
@@ -132,38 +138,89 @@ class BulkConsumer(AIOKafkaConsumer):
 
 
 def _unpack(result: FetchResult, room: int, room_bytes: int) -> tuple[list[Record], int, bool]:
-    """Records, the size of their values, and whether any are left: a compressed fetch can be huge."""
+    """Whole batches of records, their size, and whether any are left: a compressed fetch can be huge."""
     source = result._partition_records
-    source._consumer_record = lambda _, record: record
+    source._records_iterator = None  # A cycle, which would keep the fetched bytes until a collection.
+    batches, start = source._records, source.next_fetch_offset
     records: list[Record] = []
-    size, more = 0, True
-    while more and len(records) < room and size < room_bytes:
-        step = list(islice(source._records_iterator, _STEP))
-        size += sum([len(record.value or b"") for record in step])
-        records += step
-        more = len(step) == _STEP
+    size = 0
+    while len(records) < room and size < room_bytes and (batch := batches.next_batch()) is not None:
+        if not batch.validate_crc():
+            raise CorruptRecordException(f"A batch of {source._tp} at offset {batch.base_offset} is corrupt")
+        if not batch.is_transactional or _is_committed_data(source, batch):
+            unpacked = (
+                list(batch)
+                if batch.base_offset >= start
+                else [each for each in batch if each.offset >= start]
+            )
+            records += unpacked
+            size += sum(map(len, filter(None, map(_value_of, unpacked))))
+        source.next_fetch_offset = batch.next_offset
     result._update_position()
-    return records, size, more
+    return records, size, batches.has_next()
 
 
-def build_batches(
-    producer: AIOKafkaProducer,
-    keys: Sequence[bytes | None],
-    values: Sequence[bytes | None],
-    headers: Sequence[Headers] | None,
-) -> Iterator[BatchBuilder]:
-    """The records in as few batches as hold them."""
+def _is_committed_data(source: Any, batch: Any) -> bool:
+    source._consume_aborted_up_to(batch.base_offset)
+    if batch.is_control_batch and source._contains_abort_marker(batch):
+        source._aborted_producers.discard(batch.producer_id)
+    return not batch.is_control_batch and batch.producer_id not in source._aborted_producers
+
+
+class BulkProducer(AIOKafkaProducer):
+    """Idempotent. Joins a request's batches once, where aiokafka copies them at each level of its schema."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(enable_idempotence=True, max_batch_size=MAX_BATCH_BYTES, **options)
+        send = self.client.send
+
+        def send_joined(node: int, request: Any, **where: Any) -> Any:
+            if isinstance(request, ProduceRequest):
+                request = _JoinedProduceRequest(
+                    None, request.required_acks, request._timeout, request._topics
+                )
+            return send(node, request, **where)
+
+        self.client.send = send_joined
+
+
+class _JoinedProduceRequest(ProduceRequest):
+    def build(self, version: Any) -> Any:
+        request = version(None, self.required_acks, self._timeout, [])
+        parts = [request.encode().removesuffix(Int32.encode(0)), Int32.encode(len(self._topics))]
+        for topic, batches in self._topics:
+            parts += String("utf-8").encode(topic), Int32.encode(len(batches))
+            for partition, batch in batches:
+                parts += Int32.encode(partition), Int32.encode(len(batch)), batch
+        request.encode = partial(b"".join, parts)
+        return request
+
+
+def build_batches(producer: AIOKafkaProducer, records: Outgoing) -> dict[int, list[BatchBuilder]]:
+    """Each partition's records, in as few batches as hold them."""
     now = time.time_ns() // 1_000_000
-    done = 0
-    while done < len(keys):
-        batch = producer.create_batch()
-        rest = slice(done, None)
-        rest_headers = repeat([]) if headers is None else headers[rest]
-        appended = map(
-            batch._builder.append, range(len(keys)), repeat(now), keys[rest], values[rest], rest_headers
-        )
-        # A full batch answers None, and nothing may be appended after that.
-        batch._relative_offset = len(list(takewhile(bool, appended)))
-        batch.close()
-        done += batch.record_count()
-        yield batch
+    partitions = np.asarray(records.partitions)
+    size = partitions.max() + 1
+    batches: dict[int, list[BatchBuilder]] = {}
+    appenders: list[Any] = [lambda *_: None] * size
+    counts = [0] * size
+    headers = repeat([]) if records.headers is None else records.headers
+    for partition, key, value, notes in zip(
+        partitions.tolist(), records.keys, records.values, headers, strict=False
+    ):
+        # A full batch answers None and drops the record, but an empty one takes any.
+        while appenders[partition](counts[partition], now, key, value, notes) is None:
+            if partition in batches:
+                _close(batches[partition][-1], counts[partition])
+            batch = producer.create_batch()
+            batches.setdefault(partition, []).append(batch)
+            appenders[partition], counts[partition] = batch._builder.append, 0
+        counts[partition] += 1
+    for partition, queue in batches.items():
+        _close(queue[-1], counts[partition])
+    return batches
+
+
+def _close(batch: BatchBuilder, count: int) -> None:
+    batch._relative_offset = count
+    batch.close()

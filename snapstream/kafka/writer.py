@@ -2,21 +2,22 @@
 
 import asyncio
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, groupby, pairwise, zip_longest
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager
+from itertools import chain, groupby, starmap, zip_longest
 from typing import Any, Self
 
-import numpy as np
-from aiokafka import AIOKafkaProducer
+from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
+from aiokafka.producer.message_accumulator import BatchBuilder
 
 from snapstream.errors import DeliveryError
 from snapstream.kafka import background
-from snapstream.kafka.bulk import build_batches
+from snapstream.kafka.bulk import BulkProducer, build_batches
 from snapstream.kafka.connection import Connection
 from snapstream.kafka.options import aiokafka_options
 from snapstream.kafka.partitioner import partitions_of
-from snapstream.wire.limits import MAX_BATCH_BYTES
 from snapstream.wire.records import Outgoing
 
 _MAX_WAITING_BYTES = 8 << 20
@@ -24,8 +25,7 @@ _RECORD_BYTES = 128
 """About what a waiting record costs besides its value."""
 
 
-def _undelivered(topic: str, error: Exception) -> DeliveryError:
-    return DeliveryError(f"Kafka did not take records for {topic}: {error!s}; check the topic and its ACLs.")
+Batches = dict[TopicPartition, list[BatchBuilder]]
 
 
 class AsyncWriter:
@@ -34,62 +34,59 @@ class AsyncWriter:
         self._timeout = timeout
 
     async def start(self) -> None:
-        self._producer = AIOKafkaProducer(
-            enable_idempotence=True, max_batch_size=MAX_BATCH_BYTES, **self._options
-        )
+        self._producer = BulkProducer(**self._options)
         await self._producer.start()
 
     async def stop(self) -> None:
         await self._producer.stop()
 
-    async def write(self, outgoing: Iterable[Outgoing]) -> None:
-        """Returns once the broker has acknowledged every record."""
+    async def write(self, records: Outgoing) -> None:
+        if records.partitions is None:
+            async with self._explained(records.topic):
+                count = len(await self._producer.partitions_for(records.topic))
+            records = records._replace(partitions=partitions_of(records.keys, count))
+        await self.deliver(self.pack([records]))
+
+    def pack(self, outgoing: Iterable[Outgoing]) -> Batches:
+        """For records whose partitions are given, one `Outgoing` a topic. Any thread may call it."""
+        return {
+            TopicPartition(records.topic, partition): batches
+            for records in outgoing
+            if records.keys
+            for partition, batches in build_batches(self._producer, records).items()
+        }
+
+    async def deliver(self, batches: Batches) -> None:
+        """Returns once the broker has acknowledged every record. Calls must not overlap."""
+        # A request carries one batch for each partition, so they go out a round at a time.
+        for one_each in zip_longest(*batches.values()):
+            by_topic: dict[str, dict[int, BatchBuilder]] = defaultdict(dict)
+            for (topic, partition), batch in zip(batches, one_each, strict=True):
+                if batch:
+                    by_topic[topic][partition] = batch
+            await asyncio.gather(*starmap(self._send, by_topic.items()))
+
+    async def _send(self, topic: str, batches: dict[int, BatchBuilder]) -> None:
+        async with self._explained(topic):
+            while max(batches) not in await self._producer.partitions_for(topic):  # It was added lately.
+                await asyncio.sleep(0.1)
+                await self._producer.client.force_metadata_update()
+            sent = [
+                await self._producer.send_batch(batch, topic, partition=at) for at, batch in batches.items()
+            ]
+            await asyncio.gather(*sent)
+
+    @asynccontextmanager
+    async def _explained(self, topic: str) -> AsyncIterator[None]:
         try:
             async with asyncio.timeout(self._timeout):
-                queues = [
-                    queue for records in outgoing if records.keys for queue in await self._queues(records)
-                ]
-                # A request carries one batch for each partition, so they go out a round at a time.
-                for batches in zip_longest(*queues):
-                    await self._deliver(filter(None, batches))
+                yield
         except TimeoutError:
-            raise DeliveryError(f"Kafka has not acknowledged a write for {self._timeout:g} s.") from None
-
-    async def _deliver(self, batches: Iterable[tuple[str, int, Any]]) -> None:
-        sent = []
-        try:
-            for topic, partition, batch in batches:
-                sent.append((topic, await self._producer.send_batch(batch, topic, partition=partition)))
-            for topic, acknowledgement in sent:  # noqa: B007
-                await acknowledgement
+            raise DeliveryError(f"Kafka has not taken records for {topic} in {self._timeout:g} s.") from None
         except KafkaError as error:
-            raise _undelivered(topic, error) from error
-        finally:
-            for _, acknowledgement in sent:
-                acknowledgement.cancel()
-
-    async def _queues(self, records: Outgoing) -> list[Iterator[tuple[str, int, Any]]]:
-        try:
-            count = len(await self._producer.partitions_for(records.topic))
-        except KafkaError as error:
-            raise _undelivered(records.topic, error) from error
-        given = records.partitions
-        partitions = partitions_of(records.keys, count) if given is None else np.asarray(given)
-        while partitions.max() >= len(await self._producer.partitions_for(records.topic)):
-            await asyncio.sleep(0.1)
-            await self._producer.client.force_metadata_update()
-        order = np.argsort(partitions.astype(np.uint16), kind="stable")
-        bounds = [0, *(np.flatnonzero(np.diff(partitions[order])) + 1).tolist(), len(order)]
-        rows = order.tolist()
-        return [self._queue(records, int(partitions[rows[a]]), rows[a:b]) for a, b in pairwise(bounds)]
-
-    def _queue(self, records: Outgoing, partition: int, rows: list[int]) -> Iterator[tuple[str, int, Any]]:
-        def pick(column: Sequence[Any]) -> list[Any]:
-            return [column[row] for row in rows]
-
-        headers = None if records.headers is None else pick(records.headers)
-        for batch in build_batches(self._producer, pick(records.keys), pick(records.values), headers):
-            yield records.topic, partition, batch
+            raise DeliveryError(
+                f"Kafka refused records for {topic}: {error}; check the topic and its ACLs."
+            ) from error
 
 
 class Writer:
@@ -105,6 +102,7 @@ class Writer:
         self._failure: BaseException | None = None
 
     def write(self, records: Outgoing) -> None:
+        records = records._replace(values=list(records.values))
         size = sum(map(len, filter(None, records.values))) + _RECORD_BYTES * len(records.keys)
         with self._changed:
             while self._waiting_bytes >= _MAX_WAITING_BYTES and not self._failure:
@@ -142,7 +140,7 @@ class Writer:
         try:
             while waiting := self._take_waiting():
                 for records in _merged(waiting):
-                    await self._writer.write([records])
+                    await self._writer.write(records)
         except BaseException as error:
             with self._changed:
                 self._failure, self._pumping = error, False

@@ -5,13 +5,15 @@ import time
 from collections import Counter as Tally
 from collections.abc import Sequence
 
-from prometheus_client import Counter, Gauge
+from prometheus_client import Counter, Gauge, disable_created_metrics
 
 from snapstream.wire.dead_letters import DeadLetter
 from snapstream.wire.limits import Cause
 from snapstream.wire.models import Manifest
 
 log = logging.getLogger(__name__)
+
+disable_created_metrics()
 
 RECORDS_IN = Counter("snapstream_records_in", "Records read.", ["topic"])
 RECORDS_OUT = Counter("snapstream_records_out", "Records that the broker has acknowledged.", ["topic"])

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import ThreadingHTTPServer
 
-from prometheus_client import REGISTRY, MetricsHandler, disable_created_metrics
+from prometheus_client import REGISTRY, MetricsHandler
 
 from snapstream.errors import SettingsError
 
@@ -39,7 +39,6 @@ def monitored(host: str, port: int, health: Check, readiness: Check) -> Iterator
             else:
                 self.send_error(HTTPStatus.NOT_FOUND)
 
-    disable_created_metrics()
     try:
         server = ThreadingHTTPServer((host, port), Handler)
     except OSError as error:

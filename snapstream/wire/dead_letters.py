@@ -67,4 +67,4 @@ def encode_dead_letters(letters: Sequence[DeadLetter], dlq: str) -> Outgoing:
         keys.append(key)
         values.append(value)
         headers.append(notes)
-    return Outgoing(dlq, keys, values, headers=headers)
+    return Outgoing(dlq, keys, values, [0] * len(keys), headers)

@@ -42,7 +42,7 @@ def decode_edges(fetch: Sequence[Fetched], relations: Collection[str]) -> tuple[
                 if edge.relation not in known and len(known) >= MAX_RELATIONS:
                     raise Refusal(Cause.TOO_LARGE, f"There are {MAX_RELATIONS} relations already.")
             except Refusal as refusal:
-                refused.append(DeadLetter(topic, partition, record, refusal))
+                refused.append(DeadLetter(topic, partition, record, refusal.bare()))
                 continue
             known.add(edge.relation)
             edges.append(edge)

@@ -1,7 +1,7 @@
 """The `entities` topic: every input form in, checked columns out."""
 
 import struct
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
@@ -11,8 +11,17 @@ import msgspec
 
 from snapstream.wire.dead_letters import DeadLetter, first_origin
 from snapstream.wire.features import INDEX, VALUE, Features, Matrix, Sparse, faulty_rows, to_matrix
-from snapstream.wire.limits import MAX_VALUE_BYTES, Cause, Refusal
-from snapstream.wire.parsing import MAP_MARKERS, NO_ATTRS, Parser, checked_attrs, id_bytes, id_from_key, pack
+from snapstream.wire.limits import MAX_ID_BYTES, MAX_VALUE_BYTES, Cause, Refusal
+from snapstream.wire.parsing import (
+    MAP_MARKERS,
+    NO_ATTRS,
+    Parser,
+    checked_attrs,
+    id_bytes,
+    id_from_key,
+    id_refusal,
+    pack,
+)
 from snapstream.wire.records import Fetched, Origin, Record
 
 _ER_FIELD_BYTES = 192
@@ -56,23 +65,32 @@ def encode_entities(
 
 def decode_entities(fetch: Sequence[Fetched], width: int) -> Arrivals:
     arrivals = Arrivals()
-    sources: list[tuple[Fetched, Record]] = []
+    sources: list[Record] = []
+    ends = []
     for fetched in fetch:
         _read(fetched, width, arrivals, sources)
+        ends.append(len(sources))
     arrivals.matrix = to_matrix(arrivals.features, width)
     if faults := faulty_rows(arrivals.matrix):
         for row in sorted(faults):
-            fetched, record = sources[row]
-            arrivals.refused.append(DeadLetter(fetched.topic, fetched.partition, record, faults[row]))
+            topic, partition, _ = fetch[bisect_right(ends, row)]
+            arrivals.refused.append(DeadLetter(topic, partition, sources[row], faults[row]))
         _drop(arrivals, sorted(faults))
         arrivals.matrix = to_matrix(arrivals.features, width)
     return arrivals
 
 
-def _read(fetched: Fetched, width: int, arrivals: Arrivals, sources: list[tuple[Fetched, Record]]) -> None:
+def _read(fetched: Fetched, width: int, arrivals: Arrivals, sources: list[Record]) -> None:
     """The worker's one loop over single records; what can be checked in bulk is left out of it."""
     topic, partition, records = fetched
     parse, dense_bytes = _parser.parse, width * VALUE.itemsize
+    ids, keys, rows, all_attrs, origins = (
+        arrivals.ids,
+        arrivals.keys,
+        arrivals.features,
+        arrivals.attrs,
+        arrivals.origins,
+    )
     for record in records:
         origin = (record.timestamp, partition, record.offset)
         if record.headers:
@@ -81,11 +99,15 @@ def _read(fetched: Fetched, width: int, arrivals: Arrivals, sources: list[tuple[
         try:
             if value is None:
                 name = id_bytes(id_from_key(record.key)).decode()
-                arrivals.deletions.append((len(sources), Deletion(name, origin)))
+                arrivals.deletions.append((len(ids), Deletion(name, origin)))
                 continue
             entity = parse(value)
-            name = id_from_key(record.key) if entity.id is None else str(entity.id)
-            key = id_bytes(name)
+            name = entity.id
+            if type(name) is not str:
+                name = id_from_key(record.key) if name is None else str(name)
+            key = name.encode()
+            if not 0 < len(key) <= MAX_ID_BYTES:
+                raise id_refusal(key)
             attrs = entity.attrs
             if attrs is not NO_ATTRS:
                 attrs = checked_attrs(attrs, value[0] not in MAP_MARKERS)
@@ -93,14 +115,14 @@ def _read(fetched: Fetched, width: int, arrivals: Arrivals, sources: list[tuple[
             if type(features) is not bytes or len(features) != dense_bytes:
                 features = _compact(features, width, len(key) + len(attrs))
         except Refusal as refusal:
-            arrivals.refused.append(DeadLetter(topic, partition, record, refusal.with_traceback(None)))
+            arrivals.refused.append(DeadLetter(topic, partition, record, refusal.bare()))
             continue
-        sources.append((fetched, record))
-        arrivals.ids.append(name)
-        arrivals.keys.append(key)
-        arrivals.features.append(features)
-        arrivals.attrs.append(attrs)
-        arrivals.origins.append(origin)
+        ids.append(name)
+        keys.append(key)
+        rows.append(features)
+        all_attrs.append(attrs)
+        origins.append(origin)
+        sources.append(record)
 
 
 def _compact(features: bytes | list[float] | Sparse, width: int, other_bytes: int) -> Features:

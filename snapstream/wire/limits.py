@@ -33,3 +33,7 @@ class Refusal(InputError):
     def __init__(self, cause: Cause, detail: str) -> None:
         super().__init__(detail)
         self.cause = cause
+
+    def bare(self) -> "Refusal":
+        """A copy without the tracebacks, whose frames would keep a whole batch alive."""
+        return Refusal(self.cause, str(self))

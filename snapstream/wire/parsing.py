@@ -63,11 +63,15 @@ class Parser(Generic[Message]):
 
 def id_bytes(name: str | int, what: str = "id") -> bytes:
     encoded = str(name).encode()
-    if not encoded:
-        raise Refusal(Cause.NO_ID, f"The {what} is empty.")
-    if len(encoded) > MAX_ID_BYTES:
-        raise Refusal(Cause.TOO_LARGE, f"The {what} has {len(encoded)} bytes; the limit is {MAX_ID_BYTES}.")
+    if not 0 < len(encoded) <= MAX_ID_BYTES:
+        raise id_refusal(encoded, what)
     return encoded
+
+
+def id_refusal(encoded: bytes, what: str = "id") -> Refusal:
+    if not encoded:
+        return Refusal(Cause.NO_ID, f"The {what} is empty.")
+    return Refusal(Cause.TOO_LARGE, f"The {what} has {len(encoded)} bytes; the limit is {MAX_ID_BYTES}.")
 
 
 def id_from_key(key: bytes | None) -> str:

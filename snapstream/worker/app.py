@@ -6,32 +6,36 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import uvloop
 from aiokafka.errors import KafkaError
-from faust import Stream
-from threadpoolctl import threadpool_limits
 
 from snapstream.errors import BrokerError
 from snapstream.kafka.cluster import Cluster
 from snapstream.kafka.connection import Connection
-from snapstream.kafka.writer import AsyncWriter
-from snapstream.monitoring.metrics import RECORDS_IN, RECORDS_OUT
+from snapstream.kafka.writer import AsyncWriter, Batches
 from snapstream.monitoring.server import monitored
-from snapstream.wire.records import Outgoing
 from snapstream.worker.driver import BatchApp
 from snapstream.worker.live_model import LiveModel
 from snapstream.worker.metrics import report_delivery
 from snapstream.worker.progress import Batch
 from snapstream.worker.router import Budgets
+from snapstream.worker.tuning import tune_process
 
 log = logging.getLogger(__name__)
 
+Result = TypeVar("Result")
+
 _DRAIN_SECONDS = 8
+_COLLECT_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -43,28 +47,56 @@ class WorkerSettings:
     """Exit after this long without progress; /healthz fails after half of it."""
 
 
+class _Routed(NamedTuple):
+    batches: Batches
+    counts: dict[str, int]
+    timestamps: np.ndarray
+
+
 class Worker:
     def __init__(self, cluster: Cluster, live: LiveModel, settings: WorkerSettings) -> None:
         self._settings = settings
         self._live = live
         self._writer = AsyncWriter(cluster.connection, settings.stall_timeout)
+        self._arithmetic = ThreadPoolExecutor(1, "route")
         self._app = BatchApp(cluster.connection, live)
         self._app.agent(self._app.entities, name="route")(self._route)
 
-    async def _route(self, stream: Stream[Any]) -> None:
+    async def _route(self, stream: Any) -> None:
+        """The agent. While one batch is on its way to the broker, a thread routes the next."""
+        delivering: asyncio.Future[None] | None = None
+        async for event in stream.noack().events():
+            routed = await self._or_fail(
+                asyncio.wrap_future(self._arithmetic.submit(self._prepare, event.value))
+            )
+            if delivering:
+                await delivering
+            delivering = asyncio.ensure_future(self._or_fail(self._deliver(event, routed)))
+            del routed
+
+    def _prepare(self, batch: Batch) -> _Routed:
+        assert self._live.router
+        fetch, batch.fetch = batch.fetch, []
+        outgoing = self._live.router.route(fetch)
+        timestamps = np.fromiter(
+            map(attrgetter("timestamp"), chain.from_iterable(each.records for each in fetch)), np.int64
+        )
+        return _Routed(
+            self._writer.pack(outgoing), {each.topic: len(each.keys) for each in outgoing}, timestamps
+        )
+
+    async def _deliver(self, event: Any, routed: _Routed) -> None:
+        await self._writer.deliver(routed.batches)
+        report_delivery(event.value.fetched_at, routed.timestamps, routed.counts)
+        event.ack()
+
+    async def _or_fail(self, work: Awaitable[Result]) -> Result:
+        """Faust would restart a failed agent and go on, so after an error this never returns."""
         try:
-            async for event in stream.noack().events():
-                batch: Any = event.value
-                assert self._live.router
-                outgoing = self._live.router.route(batch.fetch)
-                await self._writer.write(outgoing)
-                _report(batch, outgoing)
-                del outgoing
-                event.ack()
+            return await work
         except Exception as error:
-            # Faust would restart the agent and go on. Nothing after this batch may be committed.
             self._app.fail(error)
-            await asyncio.Future()
+            return await asyncio.Future()
 
     def _health(self) -> str | None:
         stalled = max(self._app.progress.oldest_wait(), time.monotonic() - self._app.last_turn)
@@ -78,10 +110,7 @@ class Worker:
             _in_daemon(self._live.follow, app.fail)
             await self._unless_failed(self._writer.start())
             await self._unless_failed(app.start())
-            # What is loaded by now stays for good, and batches make millions of objects without cycles.
-            gc.freeze()
-            gc.set_threshold(200_000)
-            await self._unless_failed(stop.wait())
+            await self._unless_failed(_collect_garbage_until(stop))
             log.info("Stopping: delivering and committing what was fetched.")
             try:
                 await asyncio.wait_for(self._unless_failed(app.drain()), _DRAIN_SECONDS)
@@ -99,12 +128,11 @@ class Worker:
             raise BrokerError(f"Kafka refused a request: {error}; check the broker and the ACLs.") from error
 
 
-def _report(batch: Batch, outgoing: list[Outgoing]) -> None:
-    timestamps = [record.timestamp for fetched in batch.fetch for record in fetched.records]
-    report_delivery(batch.fetched_at, np.fromiter(timestamps, np.int64, len(timestamps)))
-    RECORDS_IN.labels("entities").inc(len(timestamps))
-    for records in outgoing:
-        RECORDS_OUT.labels(records.topic.rpartition(".")[2]).inc(len(records.keys))
+async def _collect_garbage_until(stop: asyncio.Event) -> None:
+    while not stop.is_set():
+        gc.collect()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stop.wait(), _COLLECT_SECONDS)
 
 
 def _in_daemon(work: Callable[[], None], on_error: Callable[[Exception], None]) -> None:
@@ -121,8 +149,7 @@ def _in_daemon(work: Callable[[], None], on_error: Callable[[Exception], None]) 
 
 def run_worker(connection: Connection, settings: WorkerSettings) -> None:
     """Returns after SIGTERM or SIGINT. Faust's threads are left running: end the process next."""
-    # Workers scale by the process; more BLAS threads would only spin.
-    threadpool_limits(1)
+    tune_process()
     cluster = Cluster(connection)
     cluster.require("entities", "er", "lp", "dlq", "models")
     live = LiveModel(cluster, settings.budgets)

@@ -29,7 +29,7 @@ from snapstream.worker.progress import Batch, Progress
 log = logging.getLogger(__name__)
 _faust_log = logging.getLogger("faust")
 
-_MAX_OPEN_BATCHES = 2
+_MAX_OPEN_BATCHES = 3
 _FETCH_SECONDS = 0.5
 
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from prometheus_client import REGISTRY, Counter, Gauge
@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from snapstream.model import Placement
+from snapstream.monitoring.metrics import RECORDS_IN, RECORDS_OUT
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
 _HALF_LIFE_ARRIVALS = 10_000
@@ -61,7 +62,8 @@ class PlacementMeter:
         self._recent = np.zeros(communities)
 
     def observe(self, placement: Placement) -> None:
-        count = len(placement.community)
+        if not (count := len(placement.community)):
+            return
         _FAN_OUT.observe(1 + np.bincount(placement.probe_rows, minlength=count))
         _CONFIDENCE.observe(placement.confidence)
         self._recent *= 0.5 ** (count / _HALF_LIFE_ARRIVALS)
@@ -69,6 +71,9 @@ class PlacementMeter:
         _LARGEST.set(self._recent.max() / self._recent.sum())
 
 
-def report_delivery(fetched_at: float, timestamps_ms: np.ndarray) -> None:
+def report_delivery(fetched_at: float, timestamps_ms: np.ndarray, written: Mapping[str, int]) -> None:
     _BATCH.observe(np.array([time.monotonic() - fetched_at]))
     _END_TO_END.observe(np.maximum(time.time() - timestamps_ms / 1000, 0))
+    RECORDS_IN.labels("entities").inc(len(timestamps_ms))
+    for topic, count in written.items():
+        RECORDS_OUT.labels(topic.rpartition(".")[2]).inc(count)

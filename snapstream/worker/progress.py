@@ -38,7 +38,7 @@ class Progress:
         self._open.append(batch)
 
     def finish(self, batch: Batch) -> None:
-        batch.done, batch.fetch = True, []
+        batch.done = True
         while self._open and self._open[0].done:
             self._safe.update(self._open.popleft().marks)
 

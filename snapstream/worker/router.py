@@ -1,7 +1,7 @@
 """From fetched input records to the records for `er`, `lp` and `dlq`. No I/O."""
 
-from collections.abc import Iterable, Sequence
-from itertools import pairwise, repeat
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, repeat
 from operator import add
 from typing import Any, NamedTuple
 
@@ -20,21 +20,14 @@ from snapstream.wire.parsing import pack
 from snapstream.wire.records import Fetched, Outgoing
 from snapstream.worker.metrics import PlacementMeter
 
+_ROLES = np.array(["home", "probe"], object)
+
 
 class Budgets(NamedTuple):
     """None: the model's default."""
 
     er: float | None = None
     lp: float | None = None
-
-
-class _ErPart(NamedTuple):
-    """`er` records of one role. `turns` puts those of all roles back in their input order."""
-
-    turns: np.ndarray
-    partitions: np.ndarray
-    keys: Iterable[bytes]
-    values: Iterable[bytes]
 
 
 class Router:
@@ -53,107 +46,78 @@ class Router:
     def route(self, fetch: Sequence[Fetched]) -> list[Outgoing]:
         arrivals = decode_entities(fetch, self._model.width)
         report_refusals(arrivals.refused)
-        outgoing = [encode_dead_letters(arrivals.refused, self._topic("dlq"))]
-        parts = [self._deletes(arrivals)] if arrivals.deletions else []
-        if arrivals.ids:
-            placement = self._model.place(arrivals.matrix, *self._budgets)
-            self._meter.observe(placement)
-            homes, confidences = placement.community.tolist(), placement.confidence.tolist()
-            parts.append(self._homes(arrivals, placement, homes, confidences))
-            if len(placement.probe_rows):
-                parts.append(self._probes(arrivals, placement))
-            outgoing.append(self._lp(arrivals, placement, homes, confidences))
-        if parts:
-            outgoing.append(self._er(parts))
-        return outgoing
+        placement = self._model.place(arrivals.matrix, *self._budgets)
+        self._meter.observe(placement)
+        er = self._er(arrivals, placement)
+        if arrivals.deletions:
+            er = self._with_deletes(er, arrivals, placement)
+        return [er, self._lp(arrivals, placement), encode_dead_letters(arrivals.refused, self._topic("dlq"))]
 
-    def _er(self, parts: list[_ErPart]) -> Outgoing:
-        keys: list[bytes] = []
-        values: list[bytes] = []
-        for part in parts:
-            keys += part.keys
-            values += part.values
-        partitions = np.concatenate([part.partitions for part in parts])
-        if len(parts) > 1:
-            order = np.concatenate([part.turns for part in parts]).argsort(kind="stable")
-            rows = order.tolist()
-            keys, values, partitions = _pick(keys, rows), _pick(values, rows), partitions[order]
-        return Outgoing(self._topic("er"), keys, values, partitions)
+    def _er(self, arrivals: Arrivals, placement: Placement) -> Outgoing:
+        """Each arrival's home record, and right after it its probes."""
+        communities, confidences = placement.community, placement.confidence
+        columns: list[Any] = [arrivals.ids, arrivals.features, arrivals.attrs, arrivals.origins]
+        keys = list(map(add, self._community_keys[communities].tolist(), arrivals.keys))
+        roles: Iterable[Any] = repeat("home")
+        if len(placement.probe_rows):
+            rows = np.concatenate([np.arange(len(communities)), placement.probe_rows])
+            order = rows.argsort(kind="stable")
+            rows = rows[order]
+            roles = _ROLES[(order >= len(communities)).view(np.uint8)].tolist()
+            communities = np.concatenate([communities, placement.probe_communities])[order]
+            confidences = confidences[rows]
+            keys = _pick(keys + self._community_keys[placement.probe_communities].tolist(), order)
+            columns = [_pick(column, rows) for column in columns]
+        ids, *rest = columns
+        version = repeat(self.layout.version)
+        records = map(ErRecord, ids, roles, communities.tolist(), confidences.tolist(), version, *rest)
+        return Outgoing(self._topic("er"), keys, map(pack, records), communities % self.layout.er_partitions)
 
-    def _homes(
-        self, arrivals: Arrivals, placement: Placement, homes: list[int], confidences: list[float]
-    ) -> _ErPart:
-        records = map(
-            ErRecord,
-            arrivals.ids,
-            repeat("home"),
-            homes,
-            confidences,
-            repeat(self.layout.version),
-            arrivals.features,
-            arrivals.attrs,
-            arrivals.origins,
-        )
-        keys = map(add, self._community_keys[placement.community].tolist(), arrivals.keys)
-        partitions = placement.community % self.layout.er_partitions
-        return _ErPart(np.arange(len(homes)), partitions, keys, map(pack, records))
-
-    def _probes(self, arrivals: Arrivals, placement: Placement) -> _ErPart:
-        rows, communities = placement.probe_rows.tolist(), placement.probe_communities
-        records = map(
-            ErRecord,
-            _pick(arrivals.ids, rows),
-            repeat("probe"),
-            communities.tolist(),
-            placement.confidence[placement.probe_rows].tolist(),
-            repeat(self.layout.version),
-            _pick(arrivals.features, rows),
-            _pick(arrivals.attrs, rows),
-            _pick(arrivals.origins, rows),
-        )
-        keys = self._community_keys[communities].tolist()
-        return _ErPart(
-            placement.probe_rows, communities % self.layout.er_partitions, keys, map(pack, records)
-        )
-
-    def _deletes(self, arrivals: Arrivals) -> _ErPart:
+    def _with_deletes(self, er: Outgoing, arrivals: Arrivals, placement: Placement) -> Outgoing:
+        """Puts a copy of each delete on every partition, in its turn among the arrivals."""
+        version, count = self.layout
         turns, deletions = zip(*arrivals.deletions, strict=True)
-        count = self.layout.er_partitions
-        return _ErPart(
-            np.tile(turns, count),
-            np.arange(count).repeat(len(turns)),
-            [er_key(None, name) for name, _ in deletions] * count,
-            [encode_delete(name, self.layout.version, origin) for name, origin in deletions] * count,
+        before = np.repeat(turns + placement.probe_rows.searchsorted(turns), count)
+
+        def inserted(column: Iterable[Any], copies: list[Any]) -> list[Any]:
+            return np.insert(
+                np.fromiter(column, object), before, np.array(copies, object).repeat(count)
+            ).tolist()
+
+        return Outgoing(
+            er.topic,
+            inserted(er.keys, [er_key(None, name) for name, _ in deletions]),
+            inserted(er.values, [encode_delete(name, version, origin) for name, origin in deletions]),
+            np.insert(np.asarray(er.partitions), before, np.tile(np.arange(count), len(turns))),
         )
 
-    def _lp(
-        self, arrivals: Arrivals, placement: Placement, homes: list[int], confidences: list[float]
-    ) -> Outgoing:
+    def _lp(self, arrivals: Arrivals, placement: Placement) -> Outgoing:
         records = map(
             LpRecord,
             arrivals.ids,
-            homes,
-            confidences,
+            placement.community.tolist(),
+            placement.confidence.tolist(),
             repeat(self.layout.version),
             row_bytes(placement.embedding),
             arrivals.attrs,
             arrivals.origins,
             self._targets(placement) if placement.target_kinds.size else repeat([]),
         )
-        partitions = placement.community % self._lp_partitions
-        return Outgoing(self._topic("lp"), arrivals.keys, list(map(pack, records)), partitions)
+        return Outgoing(
+            self._topic("lp"), arrivals.keys, map(pack, records), placement.community % self._lp_partitions
+        )
 
-    def _targets(self, placement: Placement) -> list[list[Target]]:
+    def _targets(self, placement: Placement) -> Iterator[list[Target]]:
         present = placement.target_kinds >= 0
         relations, inverse = np.divmod(placement.target_kinds[present], 2)
         communities = _split(placement.target_communities.tolist(), placement.target_counts[present])
         targets = map(Target, self._relations[relations].tolist(), inverse.astype(bool).tolist(), communities)
-        return _split(list(targets), present.sum(axis=1))
+        return _split(targets, present.sum(axis=1))
 
 
-def _pick(column: Sequence[Any], rows: list[int]) -> list[Any]:
-    return [column[row] for row in rows]
+def _pick(column: list[Any], rows: np.ndarray) -> list[Any]:
+    return np.fromiter(column, object, len(column))[rows].tolist()
 
 
-def _split(items: list[Any], counts: np.ndarray) -> list[list[Any]]:
-    return [items[start:end] for start, end in pairwise([0, *counts.cumsum().tolist()])]
+def _split(items: Iterable[Any], counts: np.ndarray) -> Iterator[list[Any]]:
+    return map(list, map(islice, repeat(iter(items)), counts.tolist()))

@@ -68,7 +68,7 @@ def trainer(
         from trainer.service.triggers import Policy
 
         policy = Policy(refresh_growth, retrain_growth, refresh_every, retrain_every, retrain_on_drift)
-        recipe = Recipe(communities, teacher, guide and str(guide.resolve()), seed)
+        recipe = Recipe(communities, teacher, str(guide.resolve()) if guide else None, seed)
         with (
             closing(Service(connection, state, policy, recipe)) as service,
             monitored(metrics_host, metrics_port, service.health, service.readiness),

@@ -40,7 +40,9 @@ class Refresh:
     def __init__(self, state: Path, kind: Kind, recipe: Recipe, live: Model | None) -> None:
         self._order, self._outcome = state / ORDER_FILE, state / OUTCOME_FILE
         self._outcome.unlink(missing_ok=True)
-        self._order.write_bytes(msgspec.msgpack.encode(Order(kind, recipe, live and live.to_bytes())))
+        self._order.write_bytes(
+            msgspec.msgpack.encode(Order(kind, recipe, live.to_bytes() if live else None))
+        )
         # It ends when its stdin closes, so it cannot outlive a killed trainer.
         command = [sys.executable, "-P", "-m", "trainer.service.candidate", str(state)]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
