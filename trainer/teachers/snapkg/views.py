@@ -38,7 +38,7 @@ class Views:
 
     @cached_property
     def _filled_slots(self) -> np.ndarray:
-        return np.flatnonzero(self.relation >= 0)
+        return np.flatnonzero(np.diff(self.neighbours.indptr))
 
 
 def build_views(graph: Graph, vectors: np.ndarray, keep: int, hops: int) -> Views:
@@ -61,6 +61,10 @@ def build_views(graph: Graph, vectors: np.ndarray, keep: int, hops: int) -> View
         pairs = kept[inside].tocoo()
         rows.append((members[inside] * slots + slot)[pairs.row])
         columns.append(members[pairs.col])
+    alone = (relation < 0).all(axis=1)
+    if not alone.all():  # As in any GCN, an isolated entity has its self-loop: here in the commonest view.
+        relation[alone, 0] = np.bincount(relation[relation >= 0]).argmax()
+        convolved[alone, 0] = vectors[alone, None]
     ends = np.concatenate(rows), np.concatenate(columns)
     neighbours = sparse.csr_array((np.ones(len(ends[0]), bool), ends), (entities * slots, entities))
     return Views(vectors, relation, convolved.reshape(entities, slots, -1), neighbours)
