@@ -8,7 +8,7 @@ from scipy import sparse
 from trainer.graph.graph import Graph
 
 # A sample of this many neighbours says nearly as much as all of a hub's.
-_MOST_NEIGHBOURS = 64
+_MOST_NEIGHBOURS = 128
 # Neighbours are not independent witnesses: any number of them counts for at most this many.
 _MOST_VOTES = 8
 _MOST_GROUPS = 4

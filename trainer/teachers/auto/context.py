@@ -15,7 +15,7 @@ _MOST_PREDICTORS = 768
 # A prediction counts in full once it explains this share of the variance, on rows left out of its fit.
 _CONVINCING = 0.01
 _PASSES = 3
-_SOFT = 0.05
+_FAINT = 0.05
 
 
 class Context:
@@ -41,6 +41,10 @@ class Context:
                 for far in range(first, len(self._hops))
             ]
 
+    def means(self, rows: np.ndarray) -> list[np.ndarray]:
+        """The mean over each entity's neighbours, for each group of relations and direction."""
+        return [hop @ rows for hop in self._hops]
+
     def blend(self, own: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Own and predicted vectors, added. Each pass reads the last one's result, and so sees further."""
         blended = own
@@ -51,7 +55,7 @@ class Context:
     def _predict(self, own: np.ndarray, heard: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         width = min(_MOST_PREDICTORS, max(len(own), 192)) // (len(self._hops) + len(self._paths))
         heard = np.ascontiguousarray(heard[:, :width])
-        means = [hop @ heard for hop in self._hops]
+        means = self.means(heard)
 
         def predictors(rows: np.ndarray | slice) -> np.ndarray:
             # The walk out and back to oneself would hand the regression its answer.
@@ -63,13 +67,13 @@ class Context:
 
         rows = sample(len(own), _SAMPLE, rng)
         seen, wanted = predictors(rows), own[rows]
-        ridge, explained = fit_ridge(seen, wanted)
-        trust = float(min(1, explained / _CONVINCING))
+        ridge = fit_ridge(seen, wanted)
+        trust = min(1.0, ridge.explained / _CONVINCING)
         parts = [seen] if len(rows) == len(own) else map(predictors, spans(len(own), _SAMPLE))
-        said = np.vstack([ridge.predict(part).reshape(len(part), -1) for part in parts]).astype(np.float32)
+        said = np.vstack([ridge.predict(part) for part in parts])
         # Near unit length, but a faint prediction stays faint: an isolated entity's is only the intercept.
         squares = np.square(said).sum(axis=1, keepdims=True)
-        return trust * said / np.sqrt(squares + _SOFT * squares.mean() + TINY)
+        return trust * said / np.sqrt(squares + _FAINT * squares.mean() + TINY)
 
 
 def _averaging(channels: list[Channel], total: int) -> sparse.csr_array:

@@ -19,6 +19,7 @@ class Guide:
             raise InputError(
                 "A guide must be a list of integers; give each entity a type from 0, or -1 if unknown."
             )
+        self._labels = labels.astype(np.int64)
         self.known = np.flatnonzero(labels >= 0)
         self.free = labels < 0
         names, self.types = np.unique(labels[self.known], return_inverse=True)
@@ -37,6 +38,15 @@ class Guide:
                 f"The guide has {self.count} types, which do not fit in {communities} communities; "
                 f"ask for {self.count} or more."
             )
+
+    def with_unseen_types(self, unguided: np.ndarray, most: int) -> "Guide":
+        """Adds a type for each of these communities that holds far too few known entities for its size."""
+        expected = np.bincount(unguided) * len(self.known) / len(unguided)
+        shown = np.bincount(unguided[self.known], minlength=len(expected))
+        unseen = np.flatnonzero((expected >= 5) & (shown < expected / 5))
+        unseen = unseen[np.argsort(-expected[unseen], kind="stable")[:most]]
+        added = self.free & np.isin(unguided, unseen)
+        return Guide(np.where(added, self._labels.max() + 1 + unguided, self._labels))
 
     def leaning(self, views: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
         """Log-odds of each type for each entity, by a classifier; certainty where the type is known."""

@@ -7,10 +7,11 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.extmath import randomized_svd
 
-from trainer.teachers.auto.arrays import leading, new_seed, sample, unit
+from trainer.teachers.auto.arrays import centres_of, leading, new_seed, sample, unit
 
 _LANDMARKS = 4_000
 _NEAREST = 20
@@ -18,7 +19,7 @@ _NEAREST = 20
 
 def k_means(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Fitted on a sample. Where few points differ, some communities stay empty."""
-    seen = points[sample(len(points), max(20_000, 64 * count), rng)]
+    seen = points[sample(len(points), max(20_000, 32 * count), rng)]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         fitted = KMeans(count, n_init=3 if count <= 16 else 1, max_iter=50, random_state=new_seed(rng)).fit(
             seen
@@ -50,11 +51,29 @@ def consensus(runs: list[np.ndarray]) -> np.ndarray:
     return max((mean_around(mean_around(run)) for run in runs), key=lambda mean: np.square(mean).sum())
 
 
+def merge_and_split(communities: np.ndarray, points: np.ndarray, count: int) -> None:
+    """In place, merges two like communities and halves a mixed one, wherever the squared error falls."""
+    sizes = np.bincount(communities, minlength=count)
+    members = np.split(np.argsort(communities, kind="stable"), np.cumsum(sizes)[:-1])
+    costs = euclidean_distances(centres_of(points, communities, count), squared=True)
+    costs *= np.outer(sizes, sizes) / np.add.outer(sizes, sizes).clip(1)
+    np.fill_diagonal(costs, np.inf)
+    along = [leading(points[rows], 1)[:, 0] if len(rows) else np.zeros(0) for rows in members]
+    gains = np.array([np.abs(offsets).sum() ** 2 / max(1, len(offsets)) for offsets in along])
+    for retired in np.argsort(costs.min(axis=1), kind="stable"):
+        host, mixed = costs[retired].argmin(), gains.argmax()
+        if gains[mixed] > costs[retired, host] and mixed not in (retired, host):
+            communities[members[retired]] = host
+            communities[members[mixed][along[mixed] > 0]] = retired
+            touched = [retired, host, mixed]
+            gains[touched], costs[touched], costs[:, touched] = 0, np.inf, np.inf
+
+
 def fill_empty(communities: np.ndarray, points: np.ndarray, count: int) -> np.ndarray:
-    """Gives each empty community the far end of the largest one."""
+    """Gives each empty community a few members from the far end of the largest one."""
     communities = communities.copy()
     for empty in np.setdiff1d(np.arange(count), communities):
         members = np.flatnonzero(communities == np.bincount(communities).argmax())
-        taken = max(1, len(communities) // (4 * count))
+        taken = max(1, len(communities) // (16 * count))
         communities[members[np.argsort(leading(points[members], 1)[:, 0], kind="stable")[:taken]]] = empty
     return communities

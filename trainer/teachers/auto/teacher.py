@@ -7,8 +7,7 @@ import numpy as np
 from snapstream.errors import InputError
 from snapstream.progress import track
 from trainer.graph.graph import Graph
-from trainer.teachers.auto.arrays import leading, one_hot, softmax
-from trainer.teachers.auto.features import DIMENSIONS
+from trainer.teachers.auto.arrays import one_hot, softmax
 from trainer.teachers.auto.guide import Guide, split_types
 from trainer.teachers.auto.partitions import consensus, fill_empty, k_means, spectral_points
 from trainer.teachers.auto.study import Study
@@ -16,9 +15,9 @@ from trainer.teachers.auto.voting import vote
 from trainer.teachers.interface import Lesson
 
 # How many feature components a start reads, and whether it is spectral. Large graphs get the first few.
-_STARTS = ((128, False), (128, True), (64, False), (64, True), (32, False), (32, True))
-_CELLS_FOR_ALL_STARTS = 12_000_000
-_MOST_CELLS = 40_000_000
+_STARTS = ((128, False), (128, True), (96, False), (96, True), (64, False), (64, True))
+_CELLS_FOR_MORE_STARTS = 12_000_000
+_CELLS_A_CHANNEL = 20_000  # Even the smallest costs this much time, in Python's overhead.
 _ROUNDS = 10
 _GUIDED_ROUNDS = 2
 _GUIDE_WEIGHT = 3
@@ -44,54 +43,47 @@ class AutoTeacher:
         if self._guide:
             self._guide.check(len(graph), communities)
         study = Study(graph, np.random.default_rng(seed))
-        blended = study.blended(DIMENSIONS)
-        points = _points(study, blended, communities)
         if self._guide:
-            types, gains = _guided(study, _points(study, blended, self._guide.count), self._guide)
-            found = split_types(types, points, communities, study.rng)
+            found, gains = _guided(study, communities, self._guide)
         else:
-            found, gains = _unguided(study, points, communities)
+            found, gains = _unguided(study, communities)
         weights = dict.fromkeys(graph.relations, 0.0)
         for channel, gain in zip(study.channels, gains, strict=True):
             weights[channel.relation] += float(gain / (gains.sum() or 1))
+        points = study.points(communities)
         return Lesson(points, fill_empty(found.astype(np.int64), points, communities), weights)
 
 
-def _points(study: Study, blended: np.ndarray, count: int) -> np.ndarray:
-    if study.is_huge:
-        return blended
-    return study.with_sizes(study.features.level(leading(blended, 2 * count)))
-
-
-def _fits_in_beliefs(study: Study, count: int) -> bool:
-    return not study.is_huge and study.cells(count) <= _MOST_CELLS
-
-
-def _unguided(study: Study, points: np.ndarray, count: int) -> Outcome:
-    if not _fits_in_beliefs(study, count):
-        start = k_means(points, count, study.rng)
-        return vote(study.features.vectors, study.channels, start, count, np.ones(len(points), dtype=bool))
-    widest = study.features.vectors.shape[1]
-    anchors, runs = {widest: points}, []
-    for width, spectral in track(
-        _STARTS[: 1 + _CELLS_FOR_ALL_STARTS // study.cells(count)], "Finding communities"
-    ):
-        width = min(width, widest)
-        if width not in anchors:
-            anchors[width] = _points(study, study.blended(width), count)
-        anchor = anchors[width]
-        shape = anchor[:, : anchor.shape[1] - study.sizes.shape[1]]
-        start = k_means(spectral_points(shape, count, study.rng) if spectral else anchor, count, study.rng)
-        runs.append(study.refiner.refine(one_hot(start, count).toarray(), anchor, _ROUNDS))
-    beliefs, gains = zip(*runs, strict=True)
-    return consensus(beliefs).argmax(axis=1), np.mean(gains, axis=0)
-
-
-def _guided(study: Study, points: np.ndarray, guide: Guide) -> Outcome:
+def _unguided(study: Study, count: int) -> Outcome:
     own = study.features.vectors
+    if not study.fits_in_beliefs(count):
+        start = k_means(study.points(count), count, study.rng)
+        return vote(own, study.channels, start, count, free=np.ones(len(own), dtype=bool))
+    runs = []
+    work = study.cells(count) + _CELLS_A_CHANNEL * len(study.channels)
+    starts = _STARTS[: 1 + _CELLS_FOR_MORE_STARTS // work]
+    for width, spectral in track(starts, "Finding communities", len(starts)):
+        points = study.points(count, width)
+        cut = spectral_points(study.shape(count, width), count, study.rng) if spectral else points
+        start = one_hot(k_means(cut, count, study.rng), count).toarray()
+        runs.append(study.refiner.refine(start, points, _ROUNDS))
+    return consensus([beliefs for beliefs, _ in runs]).argmax(axis=1), np.mean([gain for _, gain in runs], 0)
+
+
+def _guided(study: Study, count: int, guide: Guide) -> Outcome:
+    # A few spare communities are more likely meant for rare types than for halves of common ones.
+    divide = count >= 2 * guide.count
+    if count > guide.count:
+        guide = guide.with_unseen_types(_unguided(study, count)[0], count - guide.count)
+    types, gains = _spread_types(study, guide)
+    return split_types(types, study.points(count), count, study.rng) if divide else types, gains
+
+
+def _spread_types(study: Study, guide: Guide) -> Outcome:
+    own, points = study.features.vectors, study.points(guide.count)
     coarse = study.with_sizes(study.features.level(own[:, : 2 * guide.count]))
     leaning = guide.leaning([own, coarse, points], study.rng)
-    if not _fits_in_beliefs(study, guide.count):
+    if not study.fits_in_beliefs(guide.count):
         return vote(own, study.channels, leaning.argmax(axis=1), guide.count, guide.free)
     beliefs, gains = study.refiner.refine(softmax(leaning), points, _GUIDED_ROUNDS, _GUIDE_WEIGHT * leaning)
     return beliefs.argmax(axis=1), gains

@@ -11,9 +11,10 @@ from snapstream.progress import track
 from trainer.teachers.auto.arrays import centres_of, spans
 from trainer.teachers.auto.channels import Channel
 from trainer.teachers.auto.evidence import spread
+from trainer.teachers.auto.partitions import merge_and_split
 
 _ROUNDS = 10
-_SETTLED = 0.002
+_MERGING_ROUNDS = (2, 4, 6)
 _CELLS_A_CHUNK = 2**20
 
 
@@ -24,8 +25,10 @@ def vote(
     communities = start.astype(np.int32)
     scatter = points.T @ points
     ballots, through = _ballots(channels, len(points))
-    for _ in track(range(_ROUNDS), "Refining communities"):
-        before = communities.copy()
+    for step in track(range(_ROUNDS), "Refining communities"):
+        # k-means leaves groups merged and communities idle, which no single move can mend.
+        if step in _MERGING_ROUNDS and free.all():
+            merge_and_split(communities, points, count)
         sizes = np.bincount(communities, minlength=count).astype(np.float32)
         centres = centres_of(points, communities, count)
         variance = spread(scatter, centres, sizes)
@@ -45,8 +48,6 @@ def vote(
             support = (votes @ lifts).tocoo()
             scores[support.coords] += support.data
             np.copyto(communities[span], scores.argmax(axis=1), where=free[span], casting="unsafe")
-        if (communities != before).mean() < _SETTLED:
-            break
     return communities, np.array([gain for _, gain in tables])
 
 
