@@ -11,6 +11,7 @@ from snapstream.model import Model
 from snapstream.model.parts import MAX_COMMUNITIES, MAX_RELATIONS, MAX_TABLE_ROWS, MAX_WIDTH
 from trainer.graph.graph import Graph
 from trainer.projector import continuity
+from trainer.projector.drift import DRIFT_THRESHOLD, drift
 from trainer.projector.lessons import communities_of, embeddings_of
 from trainer.projector.student import Student
 from trainer.teachers import Teacher, choose_teacher
@@ -56,14 +57,15 @@ def train(
     taught, weights = communities_of(lesson, embeddings, count, rng), dict(lesson.relation_weights)
     del lesson  # Its embeddings are as large as ours.
 
-    student = Student(graph, count, rng)
-    student.study(taught)
+    student = Student(graph, taught, count, rng)
     # A guide's types are the communities, whatever their sizes and whatever came before.
     if count <= types:
         model, homes = student.model(student.learn(taught, embeddings))
         return Fit(taught, model, weights, float(np.mean(homes == taught)))
 
-    taught = student.balanced(student.settled(taught) if teacher == "auto" and not types else taught)
+    if teacher == "auto" and not types:
+        taught = student.settled(taught)
+    taught = student.balanced(taught)
     if previous is not None:
         old = previous.assign(graph.features)
         taught = continuity.matching_ids(taught, count, old)[taught]
@@ -71,14 +73,11 @@ def train(
     if (
         previous is not None
         and previous.communities == count
-        and continuity.still_serve(old, homes, count, embeddings)
+        and continuity.still_serve(old, homes, count, embeddings, student.fine)
+        and drift(previous, graph.features) <= DRIFT_THRESHOLD
     ):
-        student = Student(graph, count, rng, previous.scaling)
-        taught = student.balanced(continuity.corrected(old, count, embeddings))
-        student.study(taught)
-        model, homes = student.model(
-            student.held_in_balance(student.adjust(previous.projector, taught, False))
-        )
+        del student  # Its sample is as large as the next one's.
+        taught, model, homes = _carry_on(graph, previous, continuity.corrected(old, count, embeddings), rng)
     return Fit(taught, model, weights, float(np.mean(homes == taught)))
 
 
@@ -88,11 +87,23 @@ def refresh(graph: Graph, model: Model, seed: int = 0) -> Model:
     Embeddings stay as they are, and so does what `drift` compares with.
     """
     _check_inputs(graph, seed, model)
-    student = Student(graph, model.communities, np.random.default_rng(seed), model.scaling)
-    homes = student.balanced(model.assign(graph.features))
-    student.study(homes)
-    refreshed, _ = student.model(student.held_in_balance(student.adjust(model.projector, homes, True)))
+    rng = np.random.default_rng(seed)
+    _, refreshed, _ = _carry_on(graph, model, model.assign(graph.features), rng, centroids_only=True)
     return replace(refreshed, profile=model.profile, columns=refreshed.columns or model.columns)
+
+
+def _carry_on(
+    graph: Graph,
+    model: Model,
+    communities: np.ndarray,
+    rng: np.random.Generator,
+    centroids_only: bool = False,
+) -> tuple[np.ndarray, Model, np.ndarray]:
+    """The communities once balanced, the model adjusted to them, and the homes that it gives."""
+    student = Student(graph, communities, model.communities, rng, model.scaling)
+    communities = student.balanced(communities)
+    projector = student.adjust(model.projector, communities, centroids_only)
+    return communities, *student.model(student.held_in_balance(projector))
 
 
 def _check_inputs(graph: Graph, seed: int, previous: Model | None) -> None:

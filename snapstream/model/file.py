@@ -60,7 +60,7 @@ class _Header(_Stamp, forbid_unknown_fields=True):
 
 def encode(parts: Parts) -> bytes:
     header = _Header(FORMAT, parts.scaling.log, parts.profile.sampled, parts.relations, parts.columns)
-    tensors = {
+    tensors: dict[str, np.ndarray] = {
         name: np.ascontiguousarray(attrgetter(name)(parts), dtype) for name, (dtype, *_) in _TENSORS.items()
     }
     return safetensors.numpy.save(tensors, {_HEADER_KEY: msgspec.json.encode(header).decode()})

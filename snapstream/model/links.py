@@ -45,7 +45,7 @@ class Links:
     @cached_property
     def seen(self) -> np.ndarray:
         """Whether each kind had any edge."""
-        return self.rates.any(axis=0)
+        return self.rates.max(axis=0) > 0
 
     @cached_property
     def _quick_table(self) -> Rows:

@@ -1,14 +1,14 @@
 """Feature rows as callers give them, checked and cut into chunks."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from snapstream.errors import InputError
 
-Rows = np.ndarray | sparse.csr_array
+Rows: TypeAlias = np.ndarray | sparse.csr_array
 
 
 def as_rows(features: Any, width: int) -> Rows:

@@ -40,7 +40,7 @@ class Scaling:
 
     def _dense(self, rows: np.ndarray, dtype: type) -> np.ndarray:
         # Through float32 in either precision, since that is what a row is on the wire.
-        values = rows.astype(np.float32, order="C", copy=False).astype(dtype, copy=False)
+        values: np.ndarray = rows.astype(np.float32, order="C", copy=False).astype(dtype, copy=False)
         scaled = (damp(values) if self.log else values) - self.centre
         scaled *= self.weight
         squares = np.vecdot(scaled, scaled)

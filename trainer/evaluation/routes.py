@@ -12,9 +12,9 @@ import numpy as np
 from snapstream.model import Model
 from snapstream.model.rows import Rows, chunks
 from trainer.graph.graph import Graph
+from trainer.projector.geometry import CHUNK
 
 BUDGETS = (0, 0.01, 0.02, 0.03, 0.04, 0.05, 0.06, 0.08, 0.1, 0.12, 0.15, 0.2, 0.3)
-_CHUNK = 4096
 
 
 class Point(NamedTuple):
@@ -97,7 +97,7 @@ def target_recall(
     homes = model.assign(known)
     budget = model.lp_budget if budget is None else budget
     found, _ = link_outcomes(model, model.relations, homes, arrivals, links, budget)
-    kinds = np.concatenate([model.place(part, 0, 0).target_kinds for _, part in chunks(arrivals, _CHUNK)])
+    kinds = np.concatenate([model.place(part, 0, 0).target_kinds for _, part in chunks(arrivals, CHUNK)])
     return float(np.mean(found & (kinds[links.arrivals] == links.kinds[:, None]).any(axis=1)))
 
 

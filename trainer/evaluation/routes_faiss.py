@@ -5,7 +5,7 @@ import numpy as np
 from sklearn.preprocessing import normalize
 
 from snapstream.model.rows import Rows, chunks, dense
-from trainer.projector.geometry import sample_rows
+from trainer.projector.geometry import CHUNK, sample_rows
 from trainer.projector.scaling import fit_scaling, mostly_zero
 
 
@@ -21,7 +21,7 @@ def nearest_cells(
         return normalize(dense(scaling.apply(rows) if scaling else rows).astype(np.float32))
 
     def search(rows: Rows, count: int) -> np.ndarray:
-        return np.concatenate([quantizer.search(vectors(part), count)[1] for _, part in chunks(rows, 4096)])
+        return np.concatenate([quantizer.search(vectors(part), count)[1] for _, part in chunks(rows, CHUNK)])
 
     quantizer = faiss.IndexFlatIP(known.shape[1])
     index = faiss.IndexIVFFlat(quantizer, known.shape[1], cells, faiss.METRIC_INNER_PRODUCT)

@@ -7,13 +7,12 @@ import numpy as np
 from snapstream.model.projector import Projector
 from snapstream.model.rows import Rows, chunks
 from snapstream.model.scaling import Scaling
-from trainer.projector.geometry import community_means, main_axis, sample_rows, squared_distances
+from trainer.projector.geometry import CHUNK, community_means, main_axis, sample_rows, squared_distances
 from trainer.projector.scaling import scale
 
 LIMIT = 5
 """No community holds over this many times the mean, short of identical rows."""
 _AIM = 4.5  # Under the limit, since some of the work is done on a sample.
-_CHUNK = 4096
 
 
 def split_crowds(
@@ -44,27 +43,27 @@ def hold_balance(projector: Projector, embeddings: np.ndarray) -> Projector:
     count = len(projector.offsets)
     room = max(1, int(_AIM * len(embeddings) / count))
     projector = replace(projector, offsets=projector.offsets.copy())
-    homes = _nearest(projector, embeddings)
+    homes = homes_of(projector, embeddings)
     for _ in range(50):
         before = homes.copy()
         for crowd in np.flatnonzero(np.bincount(homes) > room):
             members = np.flatnonzero(homes == crowd)
             leads = np.sort(
-                np.concatenate([_leads(projector, part) for _, part in chunks(embeddings[members], _CHUNK)])
+                np.concatenate([_leads(projector, part) for _, part in chunks(embeddings[members], CHUNK)])
             )
             # Identical rows can only leave together, so those level with the last to stay all stay.
             last = leads[-int(0.95 * room) or -1]
             leaving = leads[leads < last - 1e-5]
             if len(leaving):
                 projector.offsets[crowd] -= (leaving[-1] + last) / 2
-                homes[members] = _nearest(projector, embeddings[members])
+                homes[members] = homes_of(projector, embeddings[members])
         if (homes == before).all():
             break
     return projector
 
 
-def _nearest(projector: Projector, embeddings: np.ndarray) -> np.ndarray:
-    return np.concatenate([projector.score(part).argmax(axis=1) for _, part in chunks(embeddings, _CHUNK)])
+def homes_of(projector: Projector, embeddings: np.ndarray) -> np.ndarray:
+    return np.concatenate([projector.score(part).argmax(axis=1) for _, part in chunks(embeddings, CHUNK)])
 
 
 def _leads(projector: Projector, embeddings: np.ndarray) -> np.ndarray:
@@ -74,8 +73,8 @@ def _leads(projector: Projector, embeddings: np.ndarray) -> np.ndarray:
 
 
 def _far_half(features: Rows, members: np.ndarray, scaling: Scaling, rng: np.random.Generator) -> np.ndarray:
-    axis = main_axis(scale(scaling, features[members[sample_rows(len(members), _CHUNK, rng)]]), rng)
-    along = np.concatenate([scale(scaling, features[part]) @ axis for _, part in chunks(members, _CHUNK)])
+    axis = main_axis(scale(scaling, features[members[sample_rows(len(members), CHUNK, rng)]]), rng)
+    along = np.concatenate([scale(scaling, features[part]) @ axis for _, part in chunks(members, CHUNK)])
     middle = np.median(along)
     return max(along > middle + 1e-6, along < middle - 1e-6, key=np.count_nonzero)
 
@@ -83,7 +82,7 @@ def _far_half(features: Rows, members: np.ndarray, scaling: Scaling, rng: np.ran
 def _most_alike(
     displaced: np.ndarray, communities: np.ndarray, features: Rows, scaling: Scaling, rng: np.random.Generator
 ) -> int:
-    others = sample_rows(len(communities), _CHUNK, rng)
+    others = sample_rows(len(communities), CHUNK, rng)
     others = others[communities[others] != communities[displaced[0]]]
     hosts, places = np.unique(communities[others], return_inverse=True)
     means = community_means(scale(scaling, features[others]), places, len(hosts))

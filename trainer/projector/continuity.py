@@ -4,10 +4,10 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from snapstream.model.rows import chunks
-from trainer.projector.geometry import community_means, membership, squared_distances
+from trainer.projector.geometry import CHUNK, community_means, membership, squared_distances
 
-KEEP_ABOVE = 0.92
-"""The old communities stay while they explain this much of what fresh ones do."""
+KEEP_COARSE, KEEP_FINE = 0.95, 0.85
+"""The old communities stay while they explain this much of what fresh ones do. Fine ones vary more."""
 MOST_CORRECTED = 0.025
 
 
@@ -17,7 +17,7 @@ def matching_ids(fresh: np.ndarray, count: int, old: np.ndarray) -> np.ndarray:
     return linear_sum_assignment(overlap[:, :count], maximize=True)[1]
 
 
-def still_serve(old: np.ndarray, fresh: np.ndarray, count: int, embeddings: np.ndarray) -> bool:
+def still_serve(old: np.ndarray, fresh: np.ndarray, count: int, embeddings: np.ndarray, fine: bool) -> bool:
     """Whether the old communities fit the teacher's new, centred embeddings about as well as fresh ones.
 
     Many partitions of a graph are equally good, so that two differ is no reason to move anyone.
@@ -27,18 +27,17 @@ def still_serve(old: np.ndarray, fresh: np.ndarray, count: int, embeddings: np.n
         means = community_means(embeddings, communities, count)
         return float(np.bincount(communities, minlength=count) @ np.square(means).sum(axis=1))
 
-    return explained(old) >= KEEP_ABOVE * explained(fresh)
+    return explained(old) >= (KEEP_FINE if fine else KEEP_COARSE) * explained(fresh)
 
 
 def corrected(old: np.ndarray, count: int, embeddings: np.ndarray) -> np.ndarray:
     """The old communities, but the few entities that fit theirs worst move to the nearest."""
     means = community_means(embeddings, old, count)
-    nearest = np.concatenate(
-        [squared_distances(part, means).argmin(axis=1) for _, part in chunks(embeddings, 4096)]
-    )
-    gains = np.square(embeddings - means[old]).sum(axis=1) - np.square(embeddings - means[nearest]).sum(
-        axis=1
-    )
+    nearest, gains = np.empty_like(old), np.empty(len(old))
+    for span, part in chunks(embeddings, CHUNK):
+        distances = squared_distances(part, means)
+        nearest[span] = distances.argmin(axis=1)
+        gains[span] = distances[np.arange(len(distances)), old[span]] - distances.min(axis=1)
     movers = np.argsort(-gains, kind="stable")[: int(MOST_CORRECTED * len(old))]
     movers = movers[gains[movers] > 0]
     communities = old.copy()

@@ -17,7 +17,6 @@ from trainer.projector.network import Network
 from trainer.projector.noise import noisy_copies
 
 BATCH = 256
-HIDDEN = 128
 MARGIN = 3.0
 """The mean squared length of the first centroids, which sets how sure the projector starts out."""
 NEIGHBOURLINESS = 0.25
@@ -52,7 +51,7 @@ class Recipe:
     centroids_only: bool = False
 
 
-def nearest_mean_projector(examples: Examples, rng: np.random.Generator) -> Projector:
+def nearest_mean_projector(examples: Examples, hidden: int, rng: np.random.Generator) -> Projector:
     """Where distillation starts: the linear path picks the nearest community mean, and the rest is noise."""
     width, count = examples.scaled.shape[1], examples.count
     dimensions = min(max(count, 16), 128)
@@ -64,11 +63,11 @@ def nearest_mean_projector(examples: Examples, rng: np.random.Generator) -> Proj
     gain = np.sqrt(MARGIN / max(row_norms(placed, squared=True).mean(), 1e-4))
     placed *= gain
 
-    first = rng.standard_normal((width, HIDDEN + dimensions), np.float32) * np.float32(0.1)
-    first_bias = np.zeros(HIDDEN + dimensions, np.float32)
-    second = rng.standard_normal((HIDDEN, dimensions), np.float32) * np.float32(HIDDEN**-0.5)
+    first = rng.standard_normal((width, hidden + dimensions), np.float32) * np.float32(0.1)
+    first_bias = np.zeros(hidden + dimensions, np.float32)
+    second = rng.standard_normal((hidden, dimensions), np.float32) * np.float32(hidden**-0.5)
     centroids = np.zeros((dimensions, count), np.float32)
-    linear = slice(HIDDEN, HIDDEN + axes.shape[1])
+    linear = slice(hidden, hidden + axes.shape[1])
     first[:, linear], first_bias[linear], centroids[: axes.shape[1]] = gain * axes, -gain * middle, placed.T
     if not isinstance(examples.scaled, np.ndarray):
         first[np.bincount(examples.scaled.indices, minlength=width) == 0] = 0  # Nothing will train these.

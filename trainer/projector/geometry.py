@@ -6,6 +6,8 @@ from sklearn.utils.extmath import row_norms
 
 from snapstream.model.rows import Rows, dense
 
+CHUNK = 4096
+"""Rows at a time, where all at once would take too much memory."""
 _AXIS_SAMPLE = 1024
 
 

@@ -8,7 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.extmath import randomized_svd
 
 from snapstream.errors import InputError
-from trainer.projector.geometry import sample_rows
+from snapstream.model.rows import chunks
+from trainer.projector.geometry import CHUNK, sample_rows
 from trainer.teachers.interface import Lesson
 
 _MOST_DIMENSIONS = 128
@@ -27,12 +28,15 @@ def embeddings_of(lesson: Lesson, entities: int, rng: np.random.Generator) -> np
     extent = np.abs([float(given.min()), float(given.max())]).max()
     if not np.isfinite(extent):
         raise InputError("The teacher's embeddings hold NaN or infinity; have it return finite numbers.")
-    embeddings = np.divide(given, extent or 1, out=np.empty(given.shape, np.float32))
-    sample = sample_rows(entities, 20_000, rng)
-    embeddings -= embeddings.mean(axis=0, dtype=np.float64).astype(np.float32)
-    if embeddings.shape[1] > _MOST_DIMENSIONS:
-        embeddings = embeddings @ randomized_svd(embeddings[sample], _MOST_DIMENSIONS, random_state=0)[2].T
-    embeddings /= np.sqrt(np.square(embeddings[sample]).sum(axis=1).mean()) or 1
+    sample = given[sample_rows(entities, 20_000, rng)] / (extent or 1)
+    centre = sample.mean(axis=0)
+    sample -= centre
+    wide = given.shape[1] > _MOST_DIMENSIONS
+    axes = randomized_svd(sample, _MOST_DIMENSIONS, random_state=0)[2].T if wide else np.eye(given.shape[1])
+    axes /= np.sqrt(np.square(sample @ axes).sum(axis=1).mean()) or 1
+    embeddings = np.empty((entities, axes.shape[1]), np.float32)
+    for span, part in chunks(given, CHUNK):
+        embeddings[span] = (part / (extent or 1) - centre) @ axes
     return embeddings
 
 

@@ -17,6 +17,7 @@ from trainer.projector.geometry import main_axis, sample_rows, squared_distances
 NEIGHBOURS = 32
 BLOCK = 3000
 SHARPNESS = 5.0
+"""How quickly a neighbour's weight falls with its squared distance, in units of the spacing."""
 
 
 def community_spacing(scaled: Rows, communities: np.ndarray, rng: np.random.Generator) -> float:

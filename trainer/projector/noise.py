@@ -43,7 +43,9 @@ def trial_copies(features: Rows, rng: np.random.Generator) -> Rows:
     """A noisy copy of each row, in the features' own units, so that any model can be tried on them."""
     originals, masking, mixing = np.arange(features.shape[0]), 0.5, 1.0
     if mostly_zero(features):
-        counts = noisy_copies(sparse.csr_array(features, dtype=np.float64), originals, masking, mixing, rng)
+        counts: sparse.csr_array = noisy_copies(
+            sparse.csr_array(features, dtype=np.float64), originals, masking, mixing, rng
+        )
         counts.data.clip(-LARGEST, LARGEST, out=counts.data)
         return counts
     values = dense(features).astype(np.float64)

@@ -1,10 +1,12 @@
 """What `snapstream train` says of the model that it made."""
 
+from collections.abc import Sequence
+
 import msgspec
 import numpy as np
 
 from snapstream.wire.er import ErRecord
-from snapstream.wire.features import to_rows
+from snapstream.wire.features import Features, to_rows
 from snapstream.wire.parsing import pack, pack_attrs
 from snapstream.wire.records import GRAPH_ORIGIN
 from trainer.evaluation.text import text_table
@@ -42,6 +44,7 @@ def _budget_cost(graph: Graph, fit: Fit) -> str:
     found = routes[np.arange(len(tried)), model.assign(originals)].mean()
     share = routes.mean(axis=0) @ (model.sizes / model.sizes.sum())
     count = routes.sum(axis=1).mean()
+    sent: Sequence[Features] = to_rows(originals)
     record_bytes = np.mean(
         [
             len(
@@ -58,7 +61,7 @@ def _budget_cost(graph: Graph, fit: Fit) -> str:
                     )
                 )
             )
-            for row, features in zip(tried.tolist(), to_rows(originals), strict=True)
+            for row, features in zip(tried.tolist(), sent, strict=True)
         ]
     )
     return (

@@ -3,19 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from snapstream.model import Model
 from snapstream.model.projector import Projector
 from snapstream.model.rows import chunks
 from snapstream.model.scaling import Scaling
 from trainer.graph.graph import Graph
-from trainer.projector import neighbours
-from trainer.projector.balance import hold_balance, split_crowds
+from trainer.projector.balance import hold_balance, homes_of, split_crowds
 from trainer.projector.distillation import Examples, Recipe, distil, nearest_mean_projector
 from trainer.projector.drift import profile_of
-from trainer.projector.geometry import sample_rows
+from trainer.projector.geometry import CHUNK, sample_rows
 from trainer.projector.links import count_links
+from trainer.projector.neighbours import community_spacing, find_neighbours
 from trainer.projector.scaling import fit_scaling, scale
 from trainer.projector.settling import settle
 
@@ -24,6 +23,8 @@ MOST_CELLS = 50_000_000
 """Of the examples' features."""
 MOST_WITH_NEIGHBOURS = 50_000
 """The projector cannot learn more entities than this one by one, so their neighbours would not help it."""
+HIDDEN, MORE_HIDDEN = 128, 224
+FAITHFUL = 0.9
 COARSE = Recipe(steps=300, rate=0.002, decay=1.0, masking=0.9, mixing=0.4, imitation=3.0)
 """For a few large communities, which are types: what counts is to place a new entity in the right one."""
 FINE = Recipe(steps=800, rate=0.01, decay=0.0, masking=0.4, mixing=1.0, imitation=0.2)
@@ -34,22 +35,22 @@ class Student:
     """Learns from a sample of a graph, in the given scaling or in one that is fitted to the graph."""
 
     def __init__(
-        self, graph: Graph, count: int, rng: np.random.Generator, scaling: Scaling | None = None
+        self,
+        graph: Graph,
+        communities: np.ndarray,
+        count: int,
+        rng: np.random.Generator,
+        scaling: Scaling | None = None,
     ) -> None:
         self._graph, self._count, self._rng = graph, count, rng
+        self.fine = count > 20 or 2 * count**2 >= len(graph)
         most = min(MOST_EXAMPLES, MOST_CELLS * len(graph) // max(graph.features.size, 1))
         self._sample = sample_rows(len(graph), max(most, 16 * count), rng)
         self._scaling = scaling or fit_scaling(graph.features[sample_rows(len(graph), most // 4, rng)])
         self._scaled = scale(self._scaling, graph.features[self._sample])
-        self._neighbours: sparse.csr_array | None = None
-        self._spacing = 1.0
-        self._fine = count > 20 or 2 * count**2 >= len(graph)
-
-    def study(self, communities: np.ndarray) -> None:
-        """Measures how close entities lie. To be called once, before the rest."""
-        self._spacing = neighbours.community_spacing(self._scaled, communities[self._sample], self._rng)
-        if self._fine and 1 < len(self._graph) == len(self._sample) <= MOST_WITH_NEIGHBOURS:
-            self._neighbours = neighbours.find_neighbours(self._scaled, self._spacing, self._rng)
+        self._spacing = community_spacing(self._scaled, communities[self._sample], rng)
+        one_by_one = self.fine and 1 < len(graph) == len(self._sample) <= MOST_WITH_NEIGHBOURS
+        self._neighbours = find_neighbours(self._scaled, self._spacing, rng) if one_by_one else None
 
     def settled(self, communities: np.ndarray) -> np.ndarray:
         """Fine communities are reshaped for routing, and coarse ones stay as they are."""
@@ -61,21 +62,24 @@ class Student:
         return split_crowds(communities, self._count, self._graph.features, self._scaling, self._rng)
 
     def learn(self, communities: np.ndarray, embeddings: np.ndarray) -> Projector:
-        examples = self._examples(communities, embeddings)
-        return distil(nearest_mean_projector(examples, self._rng), examples, self._recipe(), self._rng)
+        examples, recipe = self._examples(communities, embeddings), self._recipe()
+        small = distil(nearest_mean_projector(examples, HIDDEN, self._rng), examples, recipe, self._rng)
+        if self._neighbours is None or self._is_faithful(small, communities):
+            return small
+        # Communities that features hardly explain must be learnt by heart. Half learnt, they lose copies.
+        start = nearest_mean_projector(examples, MORE_HIDDEN, self._rng)
+        large = distil(start, examples, replace(recipe, steps=2 * recipe.steps), self._rng)
+        return large if self._is_faithful(large, communities) else small
 
     def adjust(self, projector: Projector, communities: np.ndarray, centroids_only: bool) -> Projector:
-        """A short, gentle training, which leaves the projector much as it is."""
+        """A short, gentle training without a teacher, which leaves the projector much as it is."""
         recipe = self._recipe()
         recipe = replace(recipe, steps=recipe.steps // 3, rate=recipe.rate / 5, centroids_only=centroids_only)
-        examples = replace(
-            self._examples(communities, np.empty((len(communities), 0), np.float32)), neighbours=None
-        )
-        return distil(projector, examples, recipe, self._rng)
+        no_embeddings = np.empty((len(communities), 0), np.float32)
+        return distil(projector, self._examples(communities, no_embeddings), recipe, self._rng)
 
     def held_in_balance(self, projector: Projector) -> Projector:
-        embeddings = np.concatenate([projector.embed(part) for _, part in chunks(self._scaled, 4096)])
-        return hold_balance(projector, embeddings)
+        return hold_balance(projector, self._embed(projector))
 
     def model(self, projector: Projector) -> tuple[Model, np.ndarray]:
         """The model with its route tables, and the home that it gives each entity of the graph."""
@@ -87,6 +91,12 @@ class Student:
         homes = bare.assign(graph.features)
         links, sizes = count_links(graph.relations, homes, count), np.bincount(homes, minlength=count)
         return replace(bare, links=links, sizes=sizes, relations=tuple(graph.relations)), homes
+
+    def _is_faithful(self, projector: Projector, communities: np.ndarray) -> bool:
+        return bool(np.mean(homes_of(projector, self._embed(projector)) == communities) >= FAITHFUL)
+
+    def _embed(self, projector: Projector) -> np.ndarray:
+        return np.concatenate([projector.embed(part) for _, part in chunks(self._scaled, CHUNK)])
 
     def _examples(self, communities: np.ndarray, embeddings: np.ndarray) -> Examples:
         sample = self._sample
@@ -100,6 +110,6 @@ class Student:
         )
 
     def _recipe(self) -> Recipe:
-        recipe = FINE if self._fine else COARSE
+        recipe = FINE if self.fine else COARSE
         steps = min(len(self._sample) * 2 // 3, max(recipe.steps, 12 * self._count))
         return replace(recipe, steps=max(steps, 200))
