@@ -25,7 +25,7 @@ class Context:
         self, channels: list[Channel], total: int, level: Callable[[np.ndarray], np.ndarray]
     ) -> None:
         self._level = level
-        self._hops = []
+        self._hops: list[sparse.csr_array] = []
         self._paths = []
         self.degrees = np.zeros((total, 0), dtype=np.float32)
         for group in group_channels(channels):

@@ -70,10 +70,10 @@ def merge_and_split(communities: np.ndarray, points: np.ndarray, count: int) -> 
 
 
 def fill_empty(communities: np.ndarray, points: np.ndarray, count: int) -> np.ndarray:
-    """Gives each empty community a few members from the far end of the largest one."""
-    communities = communities.copy()
-    for empty in np.setdiff1d(np.arange(count), communities):
+    """Gives each empty community the outermost member of the largest one."""
+    communities = communities.astype(np.int64)
+    for empty in np.flatnonzero(np.bincount(communities, minlength=count) == 0):
         members = np.flatnonzero(communities == np.bincount(communities).argmax())
-        taken = max(1, len(communities) // (16 * count))
-        communities[members[np.argsort(leading(points[members], 1)[:, 0], kind="stable")[:taken]]] = empty
+        offsets = points[members] - points[members].mean(axis=0)
+        communities[members[np.square(offsets).sum(axis=1).argmax()]] = empty
     return communities

@@ -51,7 +51,7 @@ class AutoTeacher:
         for channel, gain in zip(study.channels, gains, strict=True):
             weights[channel.relation] += float(gain / (gains.sum() or 1))
         points = study.points(communities)
-        return Lesson(points, fill_empty(found.astype(np.int64), points, communities), weights)
+        return Lesson(points, fill_empty(found, points, communities), weights)
 
 
 def _unguided(study: Study, count: int) -> Outcome:
