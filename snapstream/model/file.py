@@ -63,12 +63,13 @@ def encode(parts: Parts) -> bytes:
     tensors: dict[str, np.ndarray] = {
         name: np.ascontiguousarray(attrgetter(name)(parts), dtype) for name, (dtype, *_) in _TENSORS.items()
     }
-    return safetensors.numpy.save(tensors, {_HEADER_KEY: msgspec.json.encode(header).decode()})
+    data = safetensors.numpy.save(tensors, {_HEADER_KEY: msgspec.json.encode(header).decode()})
+    _check_size(data)
+    return data
 
 
 def decode(data: bytes) -> Parts:
-    if len(data) > MAX_BYTES:
-        raise ModelError(f"The model is over the limit of {MAX_BYTES >> 20} MiB; train a smaller one.")
+    _check_size(data)
     header = _read_header(data)
     try:
         tensors = safetensors.numpy.load(data)
@@ -89,6 +90,11 @@ def decode(data: bytes) -> Parts:
         header.relations,
         header.columns,
     )
+
+
+def _check_size(data: bytes) -> None:
+    if len(data) > MAX_BYTES:
+        raise ModelError(f"The model is over the limit of {MAX_BYTES >> 20} MiB; train a smaller one.")
 
 
 def _read_header(data: bytes) -> _Header:

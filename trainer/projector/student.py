@@ -19,8 +19,8 @@ from trainer.projector.scaling import fit_scaling, scale
 from trainer.projector.settling import settle
 
 MOST_EXAMPLES = 400_000
-MOST_CELLS = 50_000_000
-"""Of the examples' features."""
+MOST_VALUES = 50_000_000
+"""Of the examples' features that are not zero."""
 MOST_WITH_NEIGHBOURS = 50_000
 """The projector cannot learn more entities than this one by one, so their neighbours would not help it."""
 HIDDEN, MORE_HIDDEN = 128, 224
@@ -44,7 +44,8 @@ class Student:
     ) -> None:
         self._graph, self._count, self._rng = graph, count, rng
         self.fine = count > 20 or 2 * count**2 >= len(graph)
-        most = min(MOST_EXAMPLES, MOST_CELLS * len(graph) // max(graph.features.size, 1))
+        glimpse = graph.features[:: 1 + len(graph) // 1000]
+        most = min(MOST_EXAMPLES, MOST_VALUES * glimpse.shape[0] // max(int((glimpse != 0).sum()), 1))
         self._sample = sample_rows(len(graph), max(most, 16 * count), rng)
         self._scaling = scaling or fit_scaling(graph.features[sample_rows(len(graph), most // 4, rng)])
         self._scaled = scale(self._scaling, graph.features[self._sample])
