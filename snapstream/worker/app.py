@@ -1,14 +1,12 @@
 """The worker: one Faust agent, and its life from start to exit."""
 
 import asyncio
-import gc
 import logging
 import signal
 import threading
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from operator import attrgetter
@@ -23,19 +21,18 @@ from snapstream.kafka.cluster import Cluster
 from snapstream.kafka.connection import Connection
 from snapstream.kafka.writer import AsyncWriter, Batches
 from snapstream.monitoring.server import monitored
+from snapstream.tuning import tune_process
 from snapstream.worker.driver import BatchApp
 from snapstream.worker.live_model import LiveModel
 from snapstream.worker.metrics import report_delivery
 from snapstream.worker.progress import Batch
 from snapstream.worker.router import Budgets
-from snapstream.worker.tuning import tune_process
 
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
 _DRAIN_SECONDS = 8
-_COLLECT_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -110,7 +107,7 @@ class Worker:
             _in_daemon(self._live.follow, app.fail)
             await self._unless_failed(self._writer.start())
             await self._unless_failed(app.start())
-            await self._unless_failed(_collect_garbage_until(stop))
+            await self._unless_failed(stop.wait())
             log.info("Stopping: delivering and committing what was fetched.")
             try:
                 await asyncio.wait_for(self._unless_failed(app.drain()), _DRAIN_SECONDS)
@@ -126,13 +123,6 @@ class Worker:
             next(future for future in either if future.done()).result()
         except KafkaError as error:
             raise BrokerError(f"Kafka refused a request: {error}; check the broker and the ACLs.") from error
-
-
-async def _collect_garbage_until(stop: asyncio.Event) -> None:
-    while not stop.is_set():
-        gc.collect()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(stop.wait(), _COLLECT_SECONDS)
 
 
 def _in_daemon(work: Callable[[], None], on_error: Callable[[Exception], None]) -> None:
