@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 import time
 import tracemalloc
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
@@ -21,6 +21,7 @@ import trainer
 from benchmarks.harness import PAGE, fresh_system, planted, real_kafka
 from benchmarks.pages import rounded, show_table
 from snapstream import ErConsumer, Model, Producer
+from snapstream.clients.arrival import Arrival
 from snapstream.kafka.apache import ApacheKafka
 from tests.support.needs import SNAPSTREAM
 from tests.support.samples import save_graph
@@ -141,48 +142,48 @@ def producing(kafka: ApacheKafka, many: np.ndarray) -> Rows:
         yield ["`send`: one row, a million", *times]
 
 
-def consuming(kafka: ApacheKafka, model: Model, rows: np.ndarray) -> Rows:
+def consuming(kafka: ApacheKafka, model: Model, rows: np.ndarray, size: int, count: int) -> list[float]:
+    """Arrivals a second. They are updates, so that the communities keep their size."""
+    homes = model.assign(rows)
+    largest = np.bincount(homes).argsort()[::-1][: max(1, 6400 // size)]
+    members = rows[np.concatenate([np.resize(np.flatnonzero(homes == each), size) for each in largest])]
+    with fresh_system(kafka) as system:
+        system.publish(model)
+        system.start("worker", "--er-budget", 0)
+        system.send(range(len(members)), members)
+        system.drained()
+        for group in ("features", "best", system.connection.matcher_group):
+            system.cluster.commit(group, system.cluster.offsets("er"))
+        ids = np.arange(count) % len(members)
+        system.send(ids, members[ids])
+        system.drained()
 
-    figures: dict[str, list[float]] = defaultdict(list)
-    for size, communities in ((100, 64), (50_000, 1)):
-        with fresh_system(kafka) as system:
-            system.publish(model)
-            homes = model.assign(rows)
-            pools = [
-                np.flatnonzero(homes == each) for each in np.bincount(homes).argsort()[::-1][:communities]
-            ]
-            members = rows[np.concatenate([np.resize(pool, size) for pool in pools])]
-            system.start("worker", "--er-budget", 0)
-            system.send(range(len(members)), members)
-            system.drained()
-            for group in ("features", "best", system.connection.matcher_group):
-                system.cluster.commit(group, system.cluster.offsets("er"))
-            # Updates, so that the communities keep their size.
-            count = 100_000 if size == 100 else 5000
-            ids = np.arange(count) % len(members)
-            system.send(ids, members[ids])
-            system.drained()
-            uses = {
-                "features": lambda each: each.candidates.features @ each.features,
-                "best": lambda each: each.best(),
-            }
-            for group, use in uses.items():
-                with ErConsumer(group, system.connection) as consumer:
-                    arrivals = iter(consumer)
-                    use(next(arrivals))
-                    taken = seconds(
-                        lambda use=use, arrivals=arrivals: deque(map(use, islice(arrivals, count // 5)), 0)
-                    )
-                figures[
-                    f"`ErConsumer` with `{'arrival.best()' if group == 'best' else 'candidates.features'}`"
-                ].append(count / 5 / taken)
-            matcher = system.start("match").says("Matching")
-            figures["`match`, its replay included"].append(
-                count / seconds(partial(wait_for, lambda: system.count("matches") >= count, "matches", 600))
-            )
-            matcher.stop()
-    for name, rates in figures.items():
-        yield [f"{name}: communities of 100, of 50,000", *(f"{rounded(each)} a second" for each in rates)]
+        def rate(group: str, use: Callable[[Arrival], object]) -> float:
+            with ErConsumer(group, system.connection) as consumer:
+                arrivals = iter(consumer)
+                use(next(arrivals))
+                return count // 2 / seconds(lambda: deque(map(use, islice(arrivals, count // 2)), 0))
+
+        rates = [
+            rate("features", lambda each: each.candidates.features @ each.features),
+            rate("best", Arrival.best),
+        ]
+        system.start("match").says("Matching")
+        return [
+            *rates,
+            count / seconds(lambda: wait_for(lambda: system.count("matches") >= count, "matches", 600)),
+        ]
+
+
+def consumers(kafka: ApacheKafka, model: Model, rows: np.ndarray) -> Rows:
+    ways = [
+        "`ErConsumer`, `candidates.features`",
+        "`ErConsumer`, `arrival.best()`",
+        "`match`, with its replay",
+    ]
+    small, large = consuming(kafka, model, rows, 100, 200_000), consuming(kafka, model, rows, 50_000, 10_000)
+    for way, *rates in zip(ways, small, large, strict=True):
+        yield [f"{way}: communities of 100, of 50,000", *(f"{rounded(each)} a second" for each in rates)]
 
 
 def main() -> None:
@@ -200,7 +201,7 @@ def main() -> None:
             table += file_commands(Path(scratch))
     if "clients" in arguments.parts:
         with real_kafka() as kafka:
-            table += [*producing(kafka, many), *consuming(kafka, model, rows)]
+            table += [*producing(kafka, many), *consumers(kafka, model, rows)]
     show_table(table, PAGE if arguments.write else None, "interfaces")
 
 

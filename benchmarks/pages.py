@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from matplotlib.figure import Figure
+
 from snapstream.files.output import written_whole
 from trainer.evaluation.text import text_table
 
@@ -23,3 +25,15 @@ def show_table(rows: list[list[str]], page: Path | None, section: str) -> None:
 
 def rounded(rate: float) -> str:
     return f"{float(f'{rate:.3g}'):,.0f}"
+
+
+def draw_bars(rates: dict[str, float], unit: str, path: Path) -> None:
+    """The first is ours."""
+    figure = Figure(figsize=(7, 2.2), layout="constrained")
+    axes = figure.subplots()
+    bars = axes.barh(list(rates), list(rates.values()), color=["tab:blue"] + ["silver"] * (len(rates) - 1))
+    axes.bar_label(bars, list(map(rounded, rates.values())), padding=3)
+    axes.invert_yaxis()
+    axes.set(xlabel=unit, xticks=[], xmargin=0.15)
+    axes.spines[["top", "right", "bottom"]].set_visible(False)
+    figure.savefig(path, dpi=120)

@@ -11,7 +11,7 @@ import numpy as np
 import typer
 from scipy.stats import spearmanr
 
-from snapstream.files.output import written_whole
+from benchmarks.pages import replace_section
 from trainer.evaluation.plots import accuracy_against_homophily, save_panels
 from trainer.evaluation.quality import Score, Trial, held_out_models
 from trainer.evaluation.text import text_table
@@ -184,13 +184,6 @@ SECTIONS = [name for name in vars(Study) if not name.startswith("_")]
 
 def _measured(*methods: str) -> list[str]:
     return [f"{method} {score}, measured" for method in methods for score in ("ACC", "NMI")]
-
-
-def replace_section(page: Path, section: str, text: str) -> None:
-    start, end = f"<!-- {section} -->", f"<!-- /{section} -->"
-    above, rest = page.read_text(encoding="utf-8").split(start)
-    with written_whole(page) as file:
-        file.write(f"{above}{start}\n\n{text}\n\n{end}{rest.split(end)[1]}".encode())
 
 
 def main(

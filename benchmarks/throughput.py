@@ -1,9 +1,12 @@
 """The worker beside its peers on real Kafka, in interleaved rounds: `make bench`."""
 
 import argparse
+import math
 import signal
 import sys
 import time
+from itertools import islice
+from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
@@ -19,7 +22,7 @@ from benchmarks.harness import (
     peak_megabytes,
     real_kafka,
 )
-from benchmarks.pages import rounded, show_table
+from benchmarks.pages import draw_bars, rounded, show_table
 from benchmarks.scenarios import SCENARIOS, Scenario
 from tests.support.needs import ROOT, SNAPSTREAM
 from tests.support.system import System, wait_for
@@ -35,6 +38,9 @@ COMMANDS = {
 }
 _STOCK_SHARE = 0.03
 _WARM_SHARE = 0.1
+
+
+Table = list[list[str]]
 
 
 class Result(NamedTuple):
@@ -72,6 +78,10 @@ class Track:
             while time.process_time() - began < 0.5:
                 count += len(self._model.place(rows, self._scenario.er_budget).community)
         return count / (time.process_time() - began)
+
+    def bytes_an_entity(self, name: str) -> float:
+        sample = [len(each.key) + len(each.value) for each in islice(self._system.stream(name), 50_000)]
+        return float(np.mean(sample)) * self._system.count(name) / self._scenario.entities
 
     def run(self, contender: str, copies: int = 1) -> Result:
         """Measured from when a tenth of the output is there, so start-up is left out, to its end."""
@@ -134,18 +144,42 @@ def race(track: Track, entries: dict[str, tuple[str, int]], rounds: int) -> dict
     return {name: Result(*map(median, zip(*runs, strict=True))) for name, runs in results.items()}
 
 
-def peers_table(track: Track, rounds: int) -> list[list[str]]:
+def peers_table(track: Track, rounds: int, page: Path | None) -> Table:
     results = race(track, {name: (name, 1) for name in COMMANDS}, rounds)
     ours = results[WORKER].per_cpu_second
     rows = [
         [name, rounded(cpu), rounded(wall), f"{megabytes:.0f}", f"{ours / cpu:.1f}x"]
         for name, (cpu, wall, megabytes) in results.items()
     ]
+    if page:
+        draw_bars(
+            {name: each.per_cpu_second for name, each in results.items()},
+            "entities a CPU-second",
+            page.with_name("throughput.png"),
+        )
     ceiling = ["the arithmetic alone", rounded(track.arithmetic()), "", "", ""]
     return [["", "entities a CPU-second", "a second", "peak MB", "our lead"], *rows, ceiling]
 
 
-def workers_table(track: Track, rounds: int) -> list[list[str]]:
+def sizing_table(track: Track, rounds: int, page: Path | None) -> Table:
+    """Workers run at half of the measured rate, and have two partitions each to grow into."""
+    [measured] = race(track, {WORKER: (WORKER, 1)}, rounds).values()
+    sizes = [track.bytes_an_entity(name) for name in ("entities", "er", "lp")]
+    table = [["entities a second", "workers", "partitions", "`entities` MB/s", "`er` MB/s", "`lp` MB/s"]]
+    for rate in (10**4, 10**5, 10**6, 10**7):
+        workers = math.ceil(2 * rate / measured.per_cpu_second)
+        table.append(
+            [
+                f"{rate:,}",
+                str(workers),
+                str(max(PARTITIONS, 2 * workers)),
+                *(rounded(rate * size / 1e6) for size in sizes),
+            ]
+        )
+    return table
+
+
+def workers_table(track: Track, rounds: int, page: Path | None) -> Table:
     results = race(track, {str(copies): (WORKER, copies) for copies in (1, 2, 4)}, rounds)
     return [
         ["workers", "CPU microseconds an entity"],
@@ -163,7 +197,7 @@ def inputs_row(name: str, track: Track, rounds: int) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "parts", nargs="*", default=["peers"], help="peers, workers, inputs, or an input's name"
+        "parts", nargs="*", default=["peers"], help="peers, workers, sizing, inputs, or an input's name"
     )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--write", action="store_true", help="put the tables in the docs")
@@ -171,10 +205,14 @@ def main() -> None:
     page = PAGE if arguments.write else None
     print(machine())
     with real_kafka() as kafka:
-        for part, table in {"peers": peers_table, "workers": workers_table}.items():
+        for part, table, scenario in [
+            ("peers", peers_table, "plain"),
+            ("workers", workers_table, "plain"),
+            ("sizing", sizing_table, "default budgets, 8 relations"),
+        ]:
             if part in arguments.parts:
                 with fresh_system(kafka) as system:
-                    show_table(table(Track(system, SCENARIOS["plain"]), arguments.rounds), page, part)
+                    show_table(table(Track(system, SCENARIOS[scenario]), arguments.rounds, page), page, part)
         rows = [["input", WORKER, QUIX, "our lead", "arithmetic's share of our time", "our peak MB"]]
         for name, scenario in list(SCENARIOS.items())[1:]:
             if {"inputs", name} & set(arguments.parts):

@@ -6,7 +6,7 @@ import time
 import confluent_kafka
 
 from benchmarks.peers.work import CONNECTION, CONSUMER, PRODUCER, produce, route_lean
-from snapstream.worker.tuning import tune_process
+from snapstream.tuning import tune_process
 
 broker = {"bootstrap.servers": CONNECTION.broker}
 consumer = confluent_kafka.Consumer(

@@ -16,7 +16,7 @@ from benchmarks.peers.work import (
     produce,
     route_lean,
 )
-from snapstream.worker.tuning import tune_process
+from snapstream.tuning import tune_process
 
 
 class RoutingSink(BaseSink):

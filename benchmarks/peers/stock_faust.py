@@ -8,7 +8,7 @@ import faust
 import uvloop
 
 from benchmarks.peers.work import CONNECTION, route_lean
-from snapstream.worker.tuning import tune_process
+from snapstream.tuning import tune_process
 
 
 async def main():

@@ -42,6 +42,7 @@ def send(
         id_column=id_column,
         features_column=features_column,
         attrs_path=attrs,
+        id_prefix=id_prefix,
         columns=model.columns if model else None,
     )
     ids: list[str] = []

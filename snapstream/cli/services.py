@@ -106,7 +106,9 @@ def match(
         from snapstream.clients.matcher import run_matcher
         from snapstream.kafka.cluster import Cluster
         from snapstream.kafka.writer import Writer
+        from snapstream.tuning import tune_process
 
+        tune_process()
         with Cluster(connection) as cluster:
             cluster.require("er", "matches")
         with (

@@ -42,13 +42,14 @@ def read_entities(
     features_column: str | None = None,
     attrs_path: str | PathLike[str] | None = None,
     columns: Sequence[str] | None = None,
+    id_prefix: str = "",
 ) -> Iterator[Entities]:
     """Chunks of a file's entities, with a table's features put in the order of `columns`.
 
     Ids come from the id column, or the graph folder's list beside the file, or the row numbers.
     An id that is repeated far apart is refused only after the last chunk.
     """
-    source = _Source(Path(path), id_column, features_column, columns)
+    source = _Source(Path(path), id_column, features_column, columns, id_prefix)
     if attrs_path is None:
         yield from source.chunks()
         return

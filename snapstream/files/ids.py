@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 
 from snapstream.errors import InputError
 from snapstream.files.tables import CHUNK_ROWS, Table, TextTable, fold, reading
-
-MAX_ID_BYTES = 1024
+from snapstream.wire.limits import MAX_ID_BYTES
 
 
 class Ids(Sequence[str]):

@@ -61,12 +61,14 @@ def trainer(
 
     def serve() -> None:
         from snapstream.monitoring.server import monitored
+        from snapstream.tuning import tune_process
         from trainer.service.graphs import GraphFolder
         from trainer.service.metrics import watch_consumers
         from trainer.service.refresh import Recipe
         from trainer.service.service import Service
         from trainer.service.triggers import Policy
 
+        tune_process()
         policy = Policy(refresh_growth, retrain_growth, refresh_every, retrain_every, retrain_on_drift)
         recipe = Recipe(communities, teacher, str(guide.resolve()) if guide else None, seed)
         with (

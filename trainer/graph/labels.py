@@ -18,10 +18,14 @@ _LABEL = ("label", "labels", "class", "type", "category", "community")
 _UNKNOWN_AMONG_NUMBERS = ("na", "n/a", "nan", "null", "none")
 
 
-def read_labels(path: str | PathLike[str], graph: Graph) -> np.ndarray:
-    """From a .npy file, or a table of `id,label` that may cover a sample. Names are numbered in order."""
+def read_labels(path: str | PathLike[str], graph: Graph, changing: bool = False) -> np.ndarray:
+    """From a .npy file, or a table of `id,label` that may cover a sample. Names are numbered in order.
+
+    For a `changing` graph the file must give ids, and those that the graph lacks just now are passed over.
+    """
     path = Path(path)
-    labels = _from_array(path, len(graph)) if path.suffix.lower() == ".npy" else _from_table(path, graph)
+    is_array = path.suffix.lower() == ".npy" and not changing
+    labels = _from_array(path, len(graph)) if is_array else _from_table(path, graph, changing)
     known = labels >= 0
     if not known.any():
         raise InputError(f"{path} gives no entity a label; add some, or leave the file out.")
@@ -46,14 +50,18 @@ def _from_array(path: Path, entities: int) -> np.ndarray:
     return labels.astype(np.int64)
 
 
-def _from_table(path: Path, graph: Graph) -> np.ndarray:
+def _from_table(path: Path, graph: Graph, changing: bool) -> np.ndarray:
     table = open_table(path, lambda first_row: not {"id", *_LABEL}.isdisjoint(map(fold, first_row)))
     key, column = _find_columns(table)
     cells = table.read([column] if key is None else [key, column])
+    if not changing:
+        rows = rows_described(graph.ids, table, key, cells)
+    elif key is None:
+        raise table.error("the trainer's graph changes, so its guide needs an id column; add one")
+    else:
+        rows = graph.ids.rows_of(as_text(table, key, cells[0]))
     labels = np.full(len(graph), -1, dtype=np.int64)
-    labels[rows_described(graph.ids, table, key, cells)] = _classes(
-        table, pa.chunked_array(as_text(table, column, cells[-1]))
-    )
+    labels[rows[rows >= 0]] = _classes(table, pa.chunked_array(as_text(table, column, cells[-1])))[rows >= 0]
     return labels
 
 

@@ -20,7 +20,7 @@ from trainer.training import refresh, train
 
 def learn(graph: Graph, order: Order) -> Outcome:
     recipe = order.recipe
-    guide = read_labels(recipe.guide, graph) if recipe.guide else None
+    guide = read_labels(recipe.guide, graph, changing=True) if recipe.guide else None
     if order.live_model is None:
         first = train(graph, recipe.communities, recipe.seed, recipe.teacher, guide).model
         return Outcome("passed", model=first.to_bytes())

@@ -55,11 +55,11 @@ def store_graph(store: Store, graph: Graph) -> None:
             f"The graph has {width} features, but these topics have {store.note('width')}; "
             "a new feature space needs another --prefix and --state."
         )
-    with store.transaction():
-        _store_edges(store, graph, _store_entities(store, graph))
-        store.set_note("width", width)
-        store.set_note("columns", graph.columns)
-        store.set_note("numbered ids", graph.ids == Ids.numbered(0, len(graph)))
+    _store_edges(store, graph, _store_entities(store, graph))
+    store.set_note("width", width)
+    store.set_note("columns", graph.columns)
+    store.set_note("numbered ids", graph.ids == Ids.numbered(0, len(graph)))
+    store.commit()
     log.info("Stored %r.", graph)
 
 
@@ -100,7 +100,7 @@ def stored_graph(store: Store) -> Graph:
     ids: list[str] = []
     parts: list[Matrix] = []
     last = 0
-    with store.transaction():
+    with store.snapshot():
         while (found := store.entities_after(last, chunk_rows(width)))[0]:
             last = found[0][-1]
             live = [(row, entity) for row, entity in zip(*found, strict=True) if entity.features]

@@ -12,15 +12,69 @@ from snapstream.kafka.writer import Writer
 from snapstream.monitoring.metrics import LAG, RECORDS_IN, RECORDS_OUT, report_refusals
 from snapstream.wire.dead_letters import encode_dead_letters
 from snapstream.wire.edges import decode_edges
-from snapstream.wire.er import Removal, decode_er
+from snapstream.wire.er import ErRecord, Removal, decode_er
 from snapstream.wire.features import Features
+from snapstream.wire.models import Layout
 from snapstream.wire.parsing import pack
-from snapstream.wire.records import Fetched
-from trainer.service.store import Place, Store, Stored, pack_origin
+from snapstream.wire.records import Fetched, Origin, Record
+from trainer.service.store import Place, Stamps, Store, Stored, pack_origin
 
 log = logging.getLogger(__name__)
 
 RECENT_ARRIVALS = 1000
+
+
+class _ErChanges:
+    """What one fetch of `er` means for the store."""
+
+    def __init__(self, width: int, echoes: Stamps, settled: Layout | None) -> None:
+        self._width, self._echoes, self._settled = width, echoes, settled
+        self.entities: list[Stored] = []
+        self.stamps: Stamps = {}
+        self.last_probes: dict[Place, tuple[str, Origin] | None] = {}
+        self.arrivals: list[Features] = []
+        self.well_placed: set[str] = set()
+        self.doubtful: set[str] = set()
+
+    def read(self, partition: int, records: list[Record]) -> None:
+        for record in records:
+            message = decode_er(record, self._width)
+            if message is None:
+                log.error(
+                    "Skipping er partition %d offset %d: snapstream did not write it.",
+                    partition,
+                    record.offset,
+                )
+            elif isinstance(message, Removal):
+                if not message.id:
+                    self.last_probes[partition, message.community] = None
+                elif self._is_news((message.id, partition, message.community), None):
+                    self.doubtful.add(message.id)
+            elif message.community is None:
+                self.entities.append(Stored(message.id, pack_origin(message.origin), None, None))
+                self.doubtful.add(message.id)
+            elif message.role == "probe":
+                self.last_probes[partition, message.community] = (message.id, message.origin)
+            else:
+                self._read_resident(message, partition, message.community)
+
+    def _read_resident(self, message: ErRecord, partition: int, community: int) -> None:
+        name, settled = message.id, self._settled
+        entity = Stored(name, pack_origin(message.origin), pack(message.features), bytes(message.attrs))
+        if not self._is_news((name, partition, community), entity.stamp):
+            return
+        self.entities.append(entity)
+        if message.role == "home" and message.features is not None:
+            self.arrivals.append(message.features)
+        fits = settled and (message.model, partition) == (settled.version, community % settled.er_partitions)
+        (self.well_placed if fits and name not in self.well_placed else self.doubtful).add(name)
+
+    def _is_news(self, key: tuple[str, int, int], stamp: bytes | None) -> bool:
+        """False for the reconciler's own write, unless another came before it under the same key."""
+        if self._echoes.pop(key, False) == stamp:
+            return False
+        self.stamps[key] = stamp
+        return True
 
 
 class Ingest:
@@ -55,55 +109,33 @@ class Ingest:
         if self._reader:
             self._reader.close()
 
-    def step(self, timeout: float) -> list[str]:
-        """Reads what has come, and returns the ids of the entities that it speaks of."""
+    def step(self, timeout: float, settled: Layout | None) -> list[str]:
+        """Reads what has come, and returns the ids of the entities whose places may now be wrong.
+
+        Under a `settled` layout, a new entity that a worker placed by that layout needs no second look.
+        """
         assert self._reader
         fetch = self._reader.poll(timeout)
         if not fetch:
             return []
-        with self._store.transaction():
-            self._take_edges([each for each in fetch if each.topic == self._topic("edges")])
-            touched = self._take_er([each for each in fetch if each.topic == self._topic("er")])
-            self._store.set_offsets(self._reader.positions)
+        self._take_edges([each for each in fetch if each.topic == self._topic("edges")])
+        touched = self._take_er([each for each in fetch if each.topic == self._topic("er")], settled)
+        self._store.set_offsets(self._reader.positions)
         return touched
 
-    def _take_er(self, fetch: list[Fetched]) -> list[str]:
-        width = self._store.note("width")
-        entities: list[Stored] = []
-        stamps: dict[tuple[str, int, int], bytes | None] = {}
-        probes: dict[Place, tuple[str, bytes] | None] = {}
+    def _take_er(self, fetch: list[Fetched], settled: Layout | None) -> list[str]:
+        store = self._store
+        changes = _ErChanges(store.note("width"), store.echoes, settled)
         for _, partition, records in fetch:
             RECORDS_IN.labels("er").inc(len(records))
-            for record in records:
-                message = decode_er(record, width)
-                if message is None:
-                    log.error(
-                        "Skipping er partition %d offset %d: snapstream did not write it.",
-                        partition,
-                        record.offset,
-                    )
-                elif isinstance(message, Removal):
-                    if message.id:
-                        stamps[message.id, partition, message.community] = None
-                    else:
-                        probes[partition, message.community] = None
-                elif message.community is None or message.features is None:
-                    entities.append(Stored(message.id, pack_origin(message.origin), None, None))
-                elif message.role == "probe":
-                    probes[partition, message.community] = (message.id, pack_origin(message.origin))
-                else:
-                    entity = Stored(
-                        message.id, pack_origin(message.origin), pack(message.features), bytes(message.attrs)
-                    )
-                    entities.append(entity)
-                    stamps[message.id, partition, message.community] = entity.stamp
-                    if message.role == "home":
-                        self.recent.append(message.features)
-        if self._store.put_entities(entities):
+            changes.read(partition, records)
+        last_row = store.last_row()
+        if store.put_entities(changes.entities):
             self.changed_at = time.monotonic()
-        self._store.put_places(stamps)
-        self._store.put_last_probes(probes)
-        return list({entity.id for entity in entities}.union(name for name, _, _ in stamps))
+        store.put_places(changes.stamps)
+        store.put_last_probes(changes.last_probes)
+        self.recent.extend(changes.arrivals)
+        return list(changes.doubtful | changes.well_placed - store.ids_after(last_row))
 
     def _take_edges(self, fetch: list[Fetched]) -> None:
         edges, refused = decode_edges(fetch, self._store.relation_names().values() if fetch else ())

@@ -34,6 +34,10 @@ class Membership:
     def current(self) -> Placer | None:
         return self._placers[-1] if self._placers else None
 
+    @property
+    def settled(self) -> Layout | None:
+        return self._placers[0].layout if self._placers and not self._changing else None
+
     def mend(self, ids: list[str]) -> None:
         if self._placers and ids:
             self._reconcile(self._store.entities(ids))

@@ -13,7 +13,7 @@ from snapstream.wire.features import to_matrix
 from snapstream.wire.models import Layout
 from snapstream.wire.parsing import pack
 from snapstream.wire.records import Outgoing
-from trainer.service.store import Store, Stored, unpack_features, unpack_origin
+from trainer.service.store import Stamps, Store, Stored, unpack_features, unpack_origin
 
 
 class Placer(NamedTuple):
@@ -48,7 +48,7 @@ class Reconciler:
         live = [entity for entity in entities if entity.features]
         stamps = [entity.stamp for entity in live]
         rows = [unpack_features(entity.features or b"") for entity in live]
-        members: dict[tuple[str, int, int], bytes | None] = {}
+        members: Stamps = {}
         values = []
         homes = {}
         matrix = to_matrix(rows, placers[-1].model.width)
@@ -85,19 +85,18 @@ class Reconciler:
         keys = [er_key(community, name) for name, _, community in members]
         self._deliver(Outgoing(self._topic, keys, values, [partition for _, partition, _ in members]))
         self._remove(removals)
-        if members or removals:
-            with self._store.transaction():
-                self._store.put_places(members | dict.fromkeys(removal[:3] for removal in removals))
+        written = members | dict.fromkeys(removal[:3] for removal in removals)
+        self._store.put_places(written)
+        self._store.echoes.update(written)
         return kept
 
     def erase_probes(self) -> None:
         """Compaction keeps a community's last probe for good, and with it a deleted entity's features."""
         if outdated := self._store.outdated_probes():
             self._remove([_Removal("", *probe) for probe in outdated])
-            with self._store.transaction():
-                self._store.put_last_probes(
-                    {(partition, community): None for partition, community, _ in outdated}
-                )
+            self._store.put_last_probes(
+                {(partition, community): None for partition, community, _ in outdated}
+            )
 
     def _remove(self, removals: list[_Removal]) -> None:
         keys = [er_key(removal.community, removal.id) for removal in removals]

@@ -119,6 +119,7 @@ class Releases:
         log.info("Starting a %s refresh (%s): %s.", trigger.kind, trigger.cause, trigger.why)
         current, mark, began = self._membership.current, self._triggers.mark(), time.monotonic()
         self._ingest.recent.clear()
+        self._store.commit()
         with closing(
             Refresh(self._store.folder, trigger.kind, self._recipe, current and current.model)
         ) as refresh:

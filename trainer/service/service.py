@@ -87,6 +87,7 @@ class Service:
             closing(self._releases.steps(once)) as steps,
         ):
             self._loop(steps)
+        self._store.commit()
 
     def _load(self, graph: GraphFolder | Graph | None) -> bool:
         """Returns whether the known entities go by row number."""
@@ -117,11 +118,14 @@ class Service:
 
     def _turn(self, timeout: float) -> None:
         self._last_turn = time.monotonic()
-        touched = self._ingest.step(timeout)
+        touched = self._ingest.step(timeout, self._membership.settled)
         self._registry.poll()
         self._lease.check()
         self._membership.mend(touched)
-        if self._membership.current and time.monotonic() > self._next_chores:
-            self._next_chores = time.monotonic() + _CHORE_SECONDS
+        if time.monotonic() > self._next_chores:
             self._ingest.survey()
-            self._reconciler.erase_probes()
+            if self._membership.current:
+                self._reconciler.erase_probes()
+            # Seldom, since each commit writes again every index page that it touched.
+            self._store.commit()
+            self._next_chores = time.monotonic() + _CHORE_SECONDS

@@ -49,6 +49,9 @@ unpack_features = msgspec.msgpack.Decoder(Features).decode
 Place = tuple[int, int]
 """A partition of `er`, and a community."""
 
+Stamps = dict[tuple[str, int, int], bytes | None]
+"""For an id and a place, the version written there; None for a null value."""
+
 
 def pack_origin(origin: Origin) -> bytes:
     """Bytes that sort as the origins do."""
@@ -76,18 +79,20 @@ class Stored(NamedTuple):
 class Store:
     def __init__(self, folder: Path, writable: bool = True) -> None:
         self.folder = folder
+        self.echoes: Stamps = {}
+        """What the reconciler has written and noted, but ingest has not yet read back."""
         try:
             if writable:
                 self._lock()
-            self._db = sqlite3.connect(folder / "state.sqlite", isolation_level=None)
+            self._db = sqlite3.connect(folder / "state.sqlite")
             (found,) = self._db.execute("PRAGMA user_version").fetchone()
             if found > FORMAT:
                 raise SettingsError(
                     f"The state in {folder} has format {found}; upgrade snapstream to open it."
                 )
             self._db.executescript(
-                "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                "PRAGMA cache_size = -262144; PRAGMA secure_delete = ON; PRAGMA wal_autocheckpoint = 8192;"
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                "PRAGMA cache_size = -262144; PRAGMA secure_delete = ON; PRAGMA wal_autocheckpoint = 32768;"
                 "PRAGMA journal_size_limit = 0;"
             )
             if not found:
@@ -109,8 +114,12 @@ class Store:
         self._db.close()
         self._lock_file.close()
 
+    def commit(self) -> None:
+        """Nothing is saved until this is called, so call it only where data and offsets agree."""
+        self._db.commit()
+
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def snapshot(self) -> Iterator[None]:
         self._db.execute("BEGIN")
         with self._db:
             yield
@@ -149,6 +158,12 @@ class Store:
         self._count_changes("entity", written.rowcount)
         return written.rowcount
 
+    def last_row(self) -> int:
+        return self._db.execute("SELECT ifnull(max(row), 0) FROM entities").fetchone()[0]
+
+    def ids_after(self, row: int) -> set[str]:
+        return {name for (name,) in self._db.execute("SELECT id FROM entities WHERE row > ?", [row])}
+
     def entities(self, ids: Sequence[str]) -> list[Stored]:
         return list(
             map(Stored._make, self._select("id, origin, features, attrs FROM entities WHERE id", ids))
@@ -172,7 +187,7 @@ class Store:
             found[name][partition, community] = stamp
         return found
 
-    def put_places(self, stamps: Mapping[tuple[str, int, int], bytes | None]) -> None:
+    def put_places(self, stamps: Stamps) -> None:
         self._db.executemany(
             "REPLACE INTO places VALUES (?, ?, ?, ?)", [(*key, at) for key, at in stamps.items() if at]
         )
@@ -181,8 +196,10 @@ class Store:
             [key for key, stamp in stamps.items() if stamp is None],
         )
 
-    def put_last_probes(self, probes: Mapping[Place, tuple[str, bytes] | None]) -> None:
-        rows = [(*place, *(probe or (None, None))) for place, probe in probes.items()]
+    def put_last_probes(self, probes: Mapping[Place, tuple[str, Origin] | None]) -> None:
+        rows = [
+            (*place, probe and probe[0], probe and pack_origin(probe[1])) for place, probe in probes.items()
+        ]
         self._db.executemany("REPLACE INTO last_probes VALUES (?, ?, ?, ?)", rows)
 
     def outdated_probes(self) -> list[tuple[int, int, bytes]]:
