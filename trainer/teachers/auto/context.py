@@ -35,6 +35,7 @@ class Context:
                 rows = np.concatenate([channel.rows for channel in pooled])
                 degrees = np.concatenate([channel.degrees for channel in pooled])
                 self.degrees = np.column_stack([self.degrees, np.bincount(rows, degrees, total)])
+            # Each walk of two hops in the group, with the chance that it ends where it began.
             self._paths += [
                 (near, far, (self._hops[near] * self._hops[far].T).sum(axis=1)[:, None])
                 for near in range(first, len(self._hops))

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
-from sklearn.cluster import KMeans
+from sklearn.cluster import KMeans, kmeans_plusplus
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
@@ -13,18 +13,25 @@ from sklearn.utils.extmath import randomized_svd
 
 from trainer.teachers.auto.arrays import centres_of, leading, new_seed, sample, unit
 
+_SAMPLE = 20_000
 _LANDMARKS = 4_000
 _NEAREST = 20
 
 
 def k_means(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Fitted on a sample. Where few points differ, some communities stay empty."""
-    seen = points[sample(len(points), max(20_000, 32 * count), rng)]
+    seen = points[sample(len(points), max(_SAMPLE, 128 * count), rng)]
+
+    def seeding(rows: np.ndarray, count: int, random_state: np.random.RandomState) -> np.ndarray:
+        # Slower than all the iterations together, so it reads fewer rows.
+        some = rows[sample(len(rows), max(_SAMPLE, 32 * count), rng)]
+        return kmeans_plusplus(some, count, random_state=random_state)[0]
+
+    method = KMeans(
+        count, init=seeding, n_init=3 if count <= 16 else 1, max_iter=50, random_state=new_seed(rng)
+    )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        fitted = KMeans(count, n_init=3 if count <= 16 else 1, max_iter=50, random_state=new_seed(rng)).fit(
-            seen
-        )
-    return fitted.predict(points)
+        return method.fit(seen).predict(points)
 
 
 def spectral_points(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
