@@ -73,6 +73,7 @@ def train(
     if (
         previous is not None
         and previous.communities == count
+        and np.mean(homes != old) > continuity.MOST_CORRECTED
         and continuity.still_serve(old, homes, count, embeddings, student.fine)
         and drift(previous, graph.features) <= DRIFT_THRESHOLD
     ):

@@ -1,15 +1,12 @@
 """Checking what a teacher hands over, and putting it into the form that distillation takes."""
 
-import warnings
-
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.extmath import randomized_svd
 
 from snapstream.errors import InputError
 from snapstream.model.rows import chunks
 from trainer.projector.geometry import CHUNK, sample_rows
+from trainer.teachers.auto.partitions import k_means
 from trainer.teachers.interface import Lesson
 
 _MOST_DIMENSIONS = 128
@@ -45,10 +42,7 @@ def communities_of(
 ) -> np.ndarray:
     """The teacher's own communities, or else those of k-means."""
     if lesson.communities is None:
-        sample = embeddings[sample_rows(len(embeddings), max(20_000, 64 * count), rng)]
-        k_means = KMeans(count, n_init=5 if count <= 32 else 1, random_state=int(rng.integers(2**31)))
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Too few distinct rows.
-            return k_means.fit(sample).predict(embeddings).astype(np.int32)
+        return k_means(embeddings, count, rng).astype(np.int32)
     given = np.asarray(lesson.communities)
     if (
         given.shape != (len(embeddings),)

@@ -25,6 +25,7 @@ MOST_WITH_NEIGHBOURS = 50_000
 """The projector cannot learn more entities than this one by one, so their neighbours would not help it."""
 HIDDEN, MORE_HIDDEN = 128, 224
 FAITHFUL = 0.9
+"""The fidelity at which fine communities count as learnt."""
 COARSE = Recipe(steps=300, rate=0.002, decay=1.0, masking=0.9, mixing=0.4, imitation=3.0)
 """For a few large communities, which are types: what counts is to place a new entity in the right one."""
 FINE = Recipe(steps=800, rate=0.01, decay=0.0, masking=0.4, mixing=1.0, imitation=0.2)
