@@ -24,7 +24,7 @@ demo: $(INSTALLED)
 	@$(BIN)/snapstream demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

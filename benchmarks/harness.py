@@ -14,12 +14,10 @@ import trainer
 from snapstream import Model
 from snapstream.kafka.apache import VERSION, ApacheKafka
 from snapstream.kafka.topics import TOPICS
-from tests.support.needs import ROOT
 from tests.support.system import Process, System
 from trainer.graph.generator import generate, skewed_relations
 
 PARTITIONS = 12
-PAGE = ROOT / "docs/performance.md"
 
 
 @contextmanager

@@ -18,8 +18,8 @@ import pyarrow.parquet
 from scipy import sparse
 
 import trainer
-from benchmarks.harness import PAGE, fresh_system, planted, real_kafka
-from benchmarks.pages import rounded, show_table
+from benchmarks.harness import fresh_system, planted, real_kafka
+from benchmarks.pages import PAGE, rounded, show_table
 from snapstream import ErConsumer, Model, Producer
 from snapstream.clients.arrival import Arrival
 from snapstream.kafka.apache import ApacheKafka

@@ -7,6 +7,9 @@ from matplotlib.figure import Figure
 from snapstream.files.output import written_whole
 from trainer.evaluation.text import text_table
 
+ROOT = Path(__file__).parents[1]
+PAGE = ROOT / "docs/performance.md"
+
 
 def replace_section(page: Path, section: str, text: str) -> None:
     start, end = f"<!-- {section} -->", f"<!-- /{section} -->"

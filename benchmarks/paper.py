@@ -11,7 +11,7 @@ import numpy as np
 import typer
 from scipy.stats import spearmanr
 
-from benchmarks.pages import replace_section
+from benchmarks.pages import ROOT, replace_section
 from trainer.evaluation.plots import accuracy_against_homophily, save_panels
 from trainer.evaluation.quality import Score, Trial, held_out_models
 from trainer.evaluation.text import text_table
@@ -20,7 +20,6 @@ from trainer.graph.generator import Relation, generate
 from trainer.graph.graph import Graph
 from trainer.graph.homophily import RelationProfile, profile_relations
 
-ROOT = Path(__file__).parents[1]
 GRAPHS = (
     *("acm", "dblp", "yelp", "imdb", "cora", "flickr"),
     *("texas", "wisconsin", "chameleon", "chameleon-logbins", "squirrel"),

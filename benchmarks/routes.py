@@ -9,7 +9,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from benchmarks.paper import ROOT, replace_section
+from benchmarks.pages import ROOT, replace_section
 from trainer import Graph, train
 from trainer.evaluation.holdout import hold_out
 from trainer.evaluation.routes import (

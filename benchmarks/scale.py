@@ -12,10 +12,10 @@ import numpy as np
 import typer
 from sklearn.cluster import MiniBatchKMeans
 
+from benchmarks.pages import PAGE, show_table
 from trainer import Graph, train
 from trainer.evaluation.routes import duplicate_curve, faiss_curve, recall_at
 from trainer.evaluation.scores import accuracy
-from trainer.evaluation.text import text_table
 from trainer.graph.generator import generate, skewed_relations
 
 ENTITIES, EDGES, RELATIONS, FEATURES, COMMUNITIES = 2_500_000, 16_000_000, 535, 128, 1024
@@ -74,6 +74,7 @@ def main(
         list[float] | None, typer.Argument(help="Of the full size; 0.1 and 1 by default.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="Of the graph and of training.")] = 0,
+    write: Annotated[bool, typer.Option("--write", help="Put the table in the docs.")] = False,
 ) -> None:
     if find_spec("faiss") is None:
         sys.exit("The baseline needs FAISS; install faiss-cpu.")
@@ -83,7 +84,8 @@ def main(
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             runs[f"{fraction:g} of the size"] = figures = pool.submit(measure, fraction, seed).result()
         print(f"Measured {figures['entities']} entities.", file=sys.stderr)
-    print(text_table(["", *runs], [[name, *(run[name] for run in runs.values())] for name in figures]))
+    table = [["", *runs], *([name, *(run[name] for run in runs.values())] for name in figures)]
+    show_table(table, PAGE if write else None, "scale")
 
 
 if __name__ == "__main__":

@@ -10,8 +10,8 @@ from statistics import median
 import numpy as np
 
 import trainer
-from benchmarks.harness import PAGE, cpu_seconds, fresh_system, peak_megabytes, planted, real_kafka
-from benchmarks.pages import rounded, show_table
+from benchmarks.harness import cpu_seconds, fresh_system, peak_megabytes, planted, real_kafka
+from benchmarks.pages import PAGE, rounded, show_table
 from snapstream import Producer
 from snapstream.kafka.apache import ApacheKafka
 from tests.support.system import System, wait_for

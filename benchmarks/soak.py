@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 
-from benchmarks.harness import PAGE, fresh_system, planted, real_kafka
-from benchmarks.pages import show_table
+from benchmarks.harness import fresh_system, planted, real_kafka
+from benchmarks.pages import PAGE, show_table
 from snapstream.kafka.apache import ApacheKafka
 from tests.support.system import System
 

@@ -14,7 +14,6 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import (
-    PAGE,
     PARTITIONS,
     cpu_seconds,
     fresh_system,
@@ -22,7 +21,7 @@ from benchmarks.harness import (
     peak_megabytes,
     real_kafka,
 )
-from benchmarks.pages import draw_bars, rounded, show_table
+from benchmarks.pages import PAGE, draw_bars, rounded, show_table
 from benchmarks.scenarios import SCENARIOS, Scenario
 from tests.support.needs import ROOT, SNAPSTREAM
 from tests.support.system import System, wait_for

@@ -51,9 +51,7 @@ def assign(
                     f"{features} has {width} features, but the model was trained on {model.width}; give the "
                     "same features as in training."
                 )
-            placed = model.place(chunk.features, er_budget=0, lp_budget=0)
+            homes, confidences = model.homes(chunk.features)
             file.write(header)
-            file.write(
-                csv_lines(chunk.ids.text, pa.array(placed.community), pa.array(placed.confidence.round(4)))
-            )
+            file.write(csv_lines(chunk.ids.text, pa.array(homes), pa.array(confidences.round(4))))
             header = b""

@@ -53,6 +53,7 @@ class BulkConsumer(AIOKafkaConsumer):
             isolation_level="read_committed",
             fetch_max_bytes=_FETCH_BYTES,
             consumer_timeout_ms=1000,
+            metadata_max_age_ms=10_000,
             **options,
         )
         self._on_expired = on_expired

@@ -66,7 +66,13 @@ class Model(Parts):
 
     def assign(self, features: Any) -> np.ndarray:
         """Each row's home community."""
-        return np.concatenate([batch.home for _, batch in self._batches(as_rows(features, self.width))])
+        return self.homes(features)[0]
+
+    def homes(self, features: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's home community, and its probability."""
+        batches = self._batches(as_rows(features, self.width))
+        homes, confidences = zip(*((batch.home, batch.confidence) for _, batch in batches), strict=True)
+        return np.concatenate(homes), np.concatenate(confidences)
 
     def er_routes(self, features: Any, budget: float | None = None) -> np.ndarray:
         """Rows x communities: where to look for each row's duplicates. Home is always in."""

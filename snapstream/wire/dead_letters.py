@@ -7,6 +7,7 @@ from snapstream.wire.limits import MAX_BATCH_BYTES, Refusal
 from snapstream.wire.records import Headers, Origin, Outgoing, Record
 
 _PREFIX = "snapstream."
+_REPLAYED = _PREFIX + "replayed"
 _ORIGIN_FIELDS = ("timestamp", "partition", "offset")
 _MAX_COPY_BYTES = MAX_BATCH_BYTES - 4096
 _CUT_BYTES = 64 * 1024
@@ -39,6 +40,8 @@ def replay_headers(notes: dict[str, str]) -> Headers:
 
 def first_origin(headers: Headers, own: Origin) -> Origin:
     """A replayed record keeps its first origin, so that it cannot undo a later fix."""
+    if _REPLAYED not in dict(headers):
+        return own
     notes = read_notes(headers)
     try:
         timestamp, partition, offset = (int(notes[name]) for name in _ORIGIN_FIELDS)

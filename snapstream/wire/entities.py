@@ -91,6 +91,7 @@ def _read(fetched: Fetched, width: int, arrivals: Arrivals, sources: list[Record
         arrivals.attrs,
         arrivals.origins,
     )
+    name: Any
     for record in records:
         origin = (record.timestamp, partition, record.offset)
         if record.headers:

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import uvloop
@@ -29,8 +29,6 @@ from snapstream.worker.progress import Batch
 from snapstream.worker.router import Budgets
 
 log = logging.getLogger(__name__)
-
-Result = TypeVar("Result")
 
 _DRAIN_SECONDS = 8
 
@@ -63,12 +61,12 @@ class Worker:
         """The agent. While one batch is on its way to the broker, a thread routes the next."""
         delivering: asyncio.Future[None] | None = None
         async for event in stream.noack().events():
-            routed = await self._or_fail(
+            routed = await self._app.or_fail(
                 asyncio.wrap_future(self._arithmetic.submit(self._prepare, event.value))
             )
             if delivering:
                 await delivering
-            delivering = asyncio.ensure_future(self._or_fail(self._deliver(event, routed)))
+            delivering = asyncio.ensure_future(self._app.or_fail(self._deliver(event, routed)))
             del routed
 
     def _prepare(self, batch: Batch) -> _Routed:
@@ -87,16 +85,11 @@ class Worker:
         report_delivery(event.value.fetched_at, routed.timestamps, routed.counts)
         event.ack()
 
-    async def _or_fail(self, work: Awaitable[Result]) -> Result:
-        """Faust would restart a failed agent and go on, so after an error this never returns."""
-        try:
-            return await work
-        except Exception as error:
-            self._app.fail(error)
-            return await asyncio.Future()
+    def _stalled_seconds(self) -> float:
+        return max(self._app.progress.oldest_wait(), time.monotonic() - self._app.last_turn)
 
     def _health(self) -> str | None:
-        stalled = max(self._app.progress.oldest_wait(), time.monotonic() - self._app.last_turn)
+        stalled = self._stalled_seconds()
         return f"No progress for {stalled:.0f} s." if stalled > self._settings.stall_timeout / 2 else None
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -105,22 +98,36 @@ class Worker:
             settings.metrics_host, settings.metrics_port, self._health, lambda: self._live.waiting_for
         ):
             _in_daemon(self._live.follow, app.fail)
-            await self._unless_failed(self._writer.start())
-            await self._unless_failed(app.start())
-            await self._unless_failed(stop.wait())
+            starting = asyncio.ensure_future(app.or_fail(self._start()))
+            await self._first_of(stop.wait(), self._until_stuck())
+            if not starting.done():
+                return
             log.info("Stopping: delivering and committing what was fetched.")
             try:
-                await asyncio.wait_for(self._unless_failed(app.drain()), _DRAIN_SECONDS)
+                await asyncio.wait_for(self._first_of(app.drain()), _DRAIN_SECONDS)
             except TimeoutError:
                 raise BrokerError(
                     "Kafka did not answer while stopping; some records may be routed again."
                 ) from None
 
-    async def _unless_failed(self, work: Any) -> None:
-        either = [self._app.failure, asyncio.ensure_future(work)]
-        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+    async def _start(self) -> None:
+        await self._writer.start()
+        await self._app.start()
+
+    async def _until_stuck(self) -> None:
+        """The net under all else. It looks twice, since the process may only have been paused."""
+        limit, strikes = 1.5 * self._settings.stall_timeout, 0
+        while strikes < 2:
+            await asyncio.sleep(1)
+            strikes = strikes + 1 if self._stalled_seconds() > limit else 0
+        raise BrokerError(f"The worker has made no progress for {limit:g} s; check the broker.")
+
+    async def _first_of(self, *work: Awaitable[Any]) -> None:
+        """Waits for any of them, or raises what the app failed with."""
+        futures = [self._app.failure, *map(asyncio.ensure_future, work)]
+        await asyncio.wait(futures, return_when=asyncio.FIRST_COMPLETED)
         try:
-            next(future for future in either if future.done()).result()
+            next(future for future in futures if future.done()).result()
         except KafkaError as error:
             raise BrokerError(f"Kafka refused a request: {error}; check the broker and the ACLs.") from error
 

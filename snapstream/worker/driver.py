@@ -8,8 +8,8 @@ throws away what it has fetched.
 import asyncio
 import logging
 import time
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Awaitable, Iterable, Mapping
+from typing import Any, TypeVar
 
 import faust
 from aiokafka import TopicPartition
@@ -28,6 +28,8 @@ from snapstream.worker.progress import Batch, Progress
 
 log = logging.getLogger(__name__)
 _faust_log = logging.getLogger("faust")
+
+Result = TypeVar("Result")
 
 _MAX_OPEN_BATCHES = 3
 _FETCH_SECONDS = 0.5
@@ -81,7 +83,15 @@ class BatchApp(faust.App):
         if not self.failure.done():
             self.failure.set_exception(error)
 
-    async def crash(self, reason: BaseException) -> None:
+    async def or_fail(self, work: Awaitable[Result]) -> Result:
+        """After an error this never returns, since Faust would restart the task and go on."""
+        try:
+            return await work
+        except Exception as error:
+            self.fail(error)
+            return await asyncio.Future()
+
+    def _crash(self, reason: BaseException) -> None:
         self.fail(reason)
 
     async def drain(self) -> None:
@@ -143,13 +153,14 @@ class _Consumer(stock.Consumer):
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
     async def _in_thread(self, work: Any) -> Any:
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._thread.thread_loop))
+        running = asyncio.run_coroutine_threadsafe(work, self._thread.thread_loop)
+        return await self.app.or_fail(asyncio.wrap_future(running))
 
     async def _drain_messages(self, fetcher: Any) -> None:
         while not self._draining:
             self.app.last_turn = time.monotonic()
             if self.app.live.waiting_for:
-                await asyncio.sleep(0.05)
+                await asyncio.sleep(0.1)
                 continue
             await self._until_open(_MAX_OPEN_BATCHES - 1)
             async with self._fetching:

@@ -196,5 +196,19 @@ def test_each_role_works_with_the_documented_acls_and_says_what_it_is_denied(
         trainer.says("agrees with", times=2)
         for command in (["status"], ["tail", "matches"], ["dlq", "replay"], ["model", "list"]):
             assert system.run(*command, env=as_role["admin"]).stdout
-        assert [service.stop() for service in services] == [0, 0, 0]
         assert not [service.log for service in services if re.search("WARNING|ERROR", service.log)]
+
+        [revoked] = system.admin.delete_acls(
+            [
+                admin.AclBindingFilter(
+                    "GROUP", system.connection.worker_group, "LITERAL", "User:worker", None, "ANY", "ANY"
+                )
+            ]
+        ).values()
+        revoked.result()
+        system.send(["after"], rows(1))
+        worker = services.pop(1)
+        assert worker.exit_status() == 1
+        assert "GroupAuthorizationFailed" in worker.log
+        assert "Traceback" not in worker.log
+        assert [service.stop() for service in services] == [0, 0]

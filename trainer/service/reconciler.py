@@ -53,9 +53,9 @@ class Reconciler:
         homes = {}
         matrix = to_matrix(rows, placers[-1].model.width)
         for model, er_partitions in placers if live else ():
-            placed = model.place(matrix, 0, 0)
+            communities, confidences = model.homes(matrix)
             for entity, stamp, row, community, confidence in zip(
-                live, stamps, rows, placed.community.tolist(), placed.confidence.tolist(), strict=True
+                live, stamps, rows, communities.tolist(), confidences.tolist(), strict=True
             ):
                 place = (community % er_partitions, community)
                 homes[entity.id] = place
