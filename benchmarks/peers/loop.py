@@ -19,7 +19,7 @@ commit_at, uncommitted = time.monotonic() + 1, False
 stopping = []
 signal.signal(signal.SIGTERM, lambda *_: stopping.append(True))
 while not stopping:
-    if messages := consumer.consume(4000, 0.05):
+    if messages := consumer.consume(1024, 0.05):
         origins = [(each.timestamp()[1], each.partition(), each.offset()) for each in messages]
         produce(producer, route_lean([each.value() for each in messages], origins))
         producer.poll(0)

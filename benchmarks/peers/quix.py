@@ -40,7 +40,8 @@ class LeanSink(RoutingSink):
     def route(self):
         values, origins = self._values, self._origins
         self.setup()
-        return route_lean(values, origins) if values else []
+        for start in range(0, len(values), 1024):
+            yield from route_lean(values[start : start + 1024], origins[start : start + 1024])
 
 
 class FullSink(RoutingSink):

@@ -13,7 +13,7 @@ from aiokafka.errors import CommitFailedError, IllegalStateError
 
 from snapstream.errors import BrokerError
 from snapstream.kafka import background
-from snapstream.kafka.bulk import GROUP_OPTIONS, BulkConsumer
+from snapstream.kafka.bulk_consumer import GROUP_OPTIONS, BulkConsumer, Packed
 from snapstream.kafka.connection import Connection
 from snapstream.kafka.options import aiokafka_options
 from snapstream.wire.records import Fetched, Record
@@ -31,6 +31,10 @@ class _Blocking:
             return consumer
 
         self._consumer = background.finish(start())
+
+    async def _fetch(self, timeout: float) -> list[Fetched]:
+        unpacked = map(Packed.unpack, await self._consumer.fetch(timeout))
+        return [fetched for fetched in unpacked if fetched.records]
 
     def close(self) -> None:
         with suppress(BrokerError):
@@ -63,7 +67,7 @@ class Reader(_Blocking):
         return background.finish(self._poll(timeout))
 
     async def _poll(self, timeout: float) -> list[Fetched]:
-        fetch = await self._consumer.fetch(timeout)
+        fetch = await self._fetch(timeout)
         self.positions.update(self._consumer.positions())
         return fetch
 
@@ -118,7 +122,7 @@ class GroupReader(_Blocking, ConsumerRebalanceListener):
     async def _poll(self, timeout: float) -> list[tuple[Share, list[Record]]]:
         for share in self._shares.values():
             share.finished = max(share.finished, share.position or 0)
-        fetch = await self._consumer.fetch(timeout)
+        fetch = await self._fetch(timeout)
         for key, position in self._consumer.positions().items():
             if key in self._shares:
                 self._shares[key].position = position

@@ -14,7 +14,7 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 
 from snapstream.errors import DeliveryError
 from snapstream.kafka import background
-from snapstream.kafka.bulk import BulkProducer, build_batches
+from snapstream.kafka.bulk_producer import BulkProducer, TopicPacker
 from snapstream.kafka.connection import Connection
 from snapstream.kafka.options import aiokafka_options
 from snapstream.kafka.partitioner import partitions_of
@@ -48,12 +48,15 @@ class AsyncWriter:
         await self.deliver(self.pack([records]))
 
     def pack(self, outgoing: Iterable[Outgoing]) -> Batches:
-        """For records whose partitions are given, one `Outgoing` a topic. Any thread may call it."""
+        """For records whose partitions are given. Any thread may call it."""
+        packers: dict[str, TopicPacker] = defaultdict(lambda: TopicPacker(self._producer))
+        for records in outgoing:
+            if records.keys:
+                packers[records.topic].add(records)
         return {
-            TopicPartition(records.topic, partition): batches
-            for records in outgoing
-            if records.keys
-            for partition, batches in build_batches(self._producer, records).items()
+            TopicPartition(topic, partition): batches
+            for topic, packer in packers.items()
+            for partition, batches in packer.finish().items()
         }
 
     async def deliver(self, batches: Batches) -> None:

@@ -15,6 +15,7 @@ from snapstream.wire.limits import MAX_ID_BYTES, MAX_VALUE_BYTES, Cause, Refusal
 from snapstream.wire.parsing import (
     MAP_MARKERS,
     NO_ATTRS,
+    UNREADABLE,
     Parser,
     checked_attrs,
     id_bytes,
@@ -83,7 +84,7 @@ def decode_entities(fetch: Sequence[Fetched], width: int) -> Arrivals:
 def _read(fetched: Fetched, width: int, arrivals: Arrivals, sources: list[Record]) -> None:
     """The worker's one loop over single records; what can be checked in bulk is left out of it."""
     topic, partition, records = fetched
-    parse, dense_bytes = _parser.parse, width * VALUE.itemsize
+    unpack, parse, dense_bytes = _parser.unpack, _parser.parse, width * VALUE.itemsize
     ids, keys, rows, all_attrs, origins = (
         arrivals.ids,
         arrivals.keys,
@@ -102,7 +103,10 @@ def _read(fetched: Fetched, width: int, arrivals: Arrivals, sources: list[Record
                 name = id_bytes(id_from_key(record.key)).decode()
                 arrivals.deletions.append((len(ids), Deletion(name, origin)))
                 continue
-            entity = parse(value)
+            try:  # The usual case, without a call in Python.
+                entity = unpack(value) if len(value) <= MAX_VALUE_BYTES else parse(value)
+            except UNREADABLE:
+                entity = parse(value)
             name = entity.id
             if type(name) is not str:
                 name = id_from_key(record.key) if name is None else str(name)

@@ -36,7 +36,7 @@ class Parser(Generic[Message]):
     """Reads one type of message, and blames a fault on the field that it lies in."""
 
     def __init__(self, message: type[Message], causes: dict[str, Cause], otherwise: Cause) -> None:
-        self._unpack = msgspec.msgpack.Decoder(message).decode
+        self.unpack = msgspec.msgpack.Decoder(message).decode
         self._parse = msgspec.json.Decoder(message).decode
         self._causes = causes
         self._otherwise = otherwise
@@ -47,7 +47,7 @@ class Parser(Generic[Message]):
                 Cause.TOO_LARGE, f"The value has {len(value)} bytes; the limit is {MAX_VALUE_BYTES}."
             )
         try:
-            return self._unpack(value) if value and value[0] in MAP_MARKERS else self._parse(value)
+            return self.unpack(value) if value and value[0] in MAP_MARKERS else self._parse(value)
         except UNREADABLE as error:
             raise self._explain(error, value) from None
 

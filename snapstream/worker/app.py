@@ -5,11 +5,10 @@ import logging
 import signal
 import threading
 import time
+from array import array
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +16,13 @@ import uvloop
 from aiokafka.errors import KafkaError
 
 from snapstream.errors import BrokerError
+from snapstream.kafka.bulk_consumer import Packed
 from snapstream.kafka.cluster import Cluster
 from snapstream.kafka.connection import Connection
 from snapstream.kafka.writer import AsyncWriter, Batches
 from snapstream.monitoring.server import monitored
 from snapstream.tuning import tune_process
+from snapstream.wire.records import Fetched
 from snapstream.worker.driver import BatchApp
 from snapstream.worker.live_model import LiveModel
 from snapstream.worker.metrics import report_delivery
@@ -44,7 +45,6 @@ class WorkerSettings:
 
 class _Routed(NamedTuple):
     batches: Batches
-    counts: dict[str, int]
     timestamps: np.ndarray
 
 
@@ -71,18 +71,22 @@ class Worker:
 
     def _prepare(self, batch: Batch) -> _Routed:
         assert self._live.router
-        fetch, batch.fetch = batch.fetch, []
-        outgoing = self._live.router.route(fetch)
-        timestamps = np.fromiter(
-            map(attrgetter("timestamp"), chain.from_iterable(each.records for each in fetch)), np.int64
-        )
-        return _Routed(
-            self._writer.pack(outgoing), {each.topic: len(each.keys) for each in outgoing}, timestamps
-        )
+        timestamps = array("q")
+
+        def unpack(packed: Packed) -> Fetched:
+            fetched = packed.unpack()
+            # Neighbours were appended at about one time, so in a long fetch a sample stands for all.
+            step = 1 + len(fetched.records) // 64
+            sample = array("q", [record.timestamp for record in fetched.records[::step]])
+            timestamps.extend((sample * step)[: len(fetched.records)])
+            return fetched
+
+        batches = self._writer.pack(self._live.router.route(map(unpack, batch.fetch)))
+        return _Routed(batches, np.asarray(timestamps))
 
     async def _deliver(self, event: Any, routed: _Routed) -> None:
         await self._writer.deliver(routed.batches)
-        report_delivery(event.value.fetched_at, routed.timestamps, routed.counts)
+        report_delivery(event.value.fetched_at, routed.timestamps, routed.batches)
         event.ack()
 
     def _stalled_seconds(self) -> float:

@@ -18,7 +18,7 @@ from faust.app import BootStrategy
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage, Message
 
-from snapstream.kafka.bulk import GROUP_OPTIONS, BulkConsumer
+from snapstream.kafka.bulk_consumer import GROUP_OPTIONS, BulkConsumer
 from snapstream.kafka.connection import Connection
 from snapstream.kafka.options import aiokafka_options
 from snapstream.monitoring.metrics import LAG
@@ -112,8 +112,8 @@ class _ConsumerThread(stock.AIOKafkaConsumerThread):
     async def next_batch(self) -> Batch:
         fetch = await self._consumer.fetch(_FETCH_SECONDS)
         if self.app.live.waiting_for:  # A first load began during the fetch.
-            for topic, partition, records in fetch:
-                self._consumer.seek(TopicPartition(topic, partition), records[0].offset)
+            for packed in fetch:
+                self._consumer.seek(packed.partition, packed.start)
             fetch = []
         layout = str(self.app.live.router.layout)
         batch = Batch(fetch, {key: (offset, layout) for key, offset in self._consumer.positions().items()})
@@ -171,7 +171,7 @@ class _Consumer(stock.Consumer):
         if not batch.fetch:
             self._finish(batch)
             return
-        topic, partition, records = batch.fetch[-1]
+        (topic, partition), offset, _ = batch.fetch[0]
         event: Any = batch
         tp, generation = TP(topic, partition), self.app.consumer_generation_id
         await self.app.topics.on_partitions_assigned({tp})
@@ -179,7 +179,7 @@ class _Consumer(stock.Consumer):
             ConsumerMessage(
                 topic,
                 partition,
-                records[-1].offset,
+                offset,
                 0,
                 0,
                 None,

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from prometheus_client import REGISTRY, Counter, Gauge
@@ -10,6 +11,7 @@ from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from snapstream.kafka.writer import Batches
 from snapstream.model import Placement
 from snapstream.monitoring.metrics import RECORDS_IN, RECORDS_OUT
 
@@ -71,9 +73,12 @@ class PlacementMeter:
         _LARGEST.set(self._recent.max() / self._recent.sum())
 
 
-def report_delivery(fetched_at: float, timestamps_ms: np.ndarray, written: Mapping[str, int]) -> None:
+def report_delivery(fetched_at: float, timestamps_ms: np.ndarray, written: Batches) -> None:
     _BATCH.observe(np.array([time.monotonic() - fetched_at]))
     _END_TO_END.observe(np.maximum(time.time() - timestamps_ms / 1000, 0))
     RECORDS_IN.labels("entities").inc(len(timestamps_ms))
-    for topic, count in written.items():
+    counts: dict[str, int] = defaultdict(int)
+    for (topic, _), batches in written.items():
+        counts[topic] += sum(batch.record_count() for batch in batches)
+    for topic, count in counts.items():
         RECORDS_OUT.labels(topic.rpartition(".")[2]).inc(count)

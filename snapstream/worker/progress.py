@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 from aiokafka import TopicPartition
 
-from snapstream.wire.records import Fetched
+from snapstream.kafka.bulk_consumer import Packed
 
 
 @dataclass(eq=False)
 class Batch:
     """One fetch, over all the worker's partitions; the agent gets it as one event."""
 
-    fetch: list[Fetched]
+    fetch: list[Packed]
     marks: dict[TopicPartition, tuple[int, str]]
     """What to commit once it is done: each partition's next offset, and the layout in use.
 

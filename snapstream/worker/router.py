@@ -1,7 +1,7 @@
 """From fetched input records to the records for `er`, `lp` and `dlq`. No I/O."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, repeat
+from itertools import chain, islice, repeat
 from operator import add
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from snapstream.wire.parsing import pack
 from snapstream.wire.records import Fetched, Outgoing
 from snapstream.worker.metrics import PlacementMeter
 
+_SLICE_RECORDS = 1024
 _ROLES = np.array(["home", "probe"], object)
 
 
@@ -43,7 +44,11 @@ class Router:
         self._relations = np.array(model.relations, object)
         self._meter = PlacementMeter(model.communities)
 
-    def route(self, fetch: Sequence[Fetched]) -> list[Outgoing]:
+    def route(self, fetch: Iterable[Fetched]) -> Iterator[Outgoing]:
+        """Lazily, a slice at a time, so that a slice's records stay in the cache until they are packed."""
+        return chain.from_iterable(map(self._route, _slices(fetch)))
+
+    def _route(self, fetch: Sequence[Fetched]) -> list[Outgoing]:
         arrivals = decode_entities(fetch, self._model.width)
         report_refusals(arrivals.refused)
         placement = self._model.place(arrivals.matrix, *self._budgets)
@@ -113,6 +118,21 @@ class Router:
         communities = _split(placement.target_communities.tolist(), placement.target_counts[present])
         targets = map(Target, self._relations[relations].tolist(), inverse.astype(bool).tolist(), communities)
         return _split(targets, present.sum(axis=1))
+
+
+def _slices(fetch: Iterable[Fetched]) -> Iterator[list[Fetched]]:
+    current, room = [], _SLICE_RECORDS
+    for topic, partition, records in fetch:
+        start = 0
+        while start < len(records):
+            part = records[start : start + room]
+            current.append(Fetched(topic, partition, part))
+            start, room = start + len(part), room - len(part)
+            if not room:
+                yield current
+                current, room = [], _SLICE_RECORDS
+    if current:
+        yield current
 
 
 def _pick(column: list[Any], rows: np.ndarray) -> list[Any]:

@@ -1,34 +1,32 @@
-"""Whole batches in and out of aiokafka. All use of its private parts is here.
-
-Its compiled codec still reads and writes every record; this skips the Python objects around each one.
-"""
+"""Whole batches out of aiokafka, through its private parts. Its compiled codec still reads every record."""
 
 import logging
-import time
+import struct
 from asyncio import wait
-from collections.abc import Callable, Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import repeat
+from itertools import chain
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.conn import AIOKafkaConnection
 from aiokafka.consumer.fetcher import FetchError, FetchResult, OffsetResetStrategy
-from aiokafka.errors import CorruptRecordException, NoOffsetForPartitionError, OffsetOutOfRangeError
-from aiokafka.producer.message_accumulator import BatchBuilder
-from aiokafka.protocol.produce import ProduceRequest
-from aiokafka.protocol.types import Int32, String
+from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
+from aiokafka.protocol.fetch import FetchRequest
+from crc32c import crc32c
 
-from snapstream.wire.limits import MAX_BATCH_BYTES
-from snapstream.wire.records import Fetched, Outgoing, Record
+from snapstream.errors import BrokerError
+from snapstream.wire.records import Fetched, Record
 
 log = logging.getLogger(__name__)
 
 _FETCH_BYTES = 4 << 20
 _MAX_RECORDS = 8192
 _DESCRIBE_CONFIGS = 32
+_BATCH_START = struct.Struct(">8xI5xI")
+_LENGTH_END = 12
 _value_of = attrgetter("value")
 
 GROUP_OPTIONS = {
@@ -41,6 +39,20 @@ GROUP_OPTIONS = {
 
 def describes_configs(connection: AIOKafkaConnection) -> bool:
     return _DESCRIBE_CONFIGS in connection._versions
+
+
+class Packed(NamedTuple):
+    """One partition's part of a fetch. Unpack it once, just before use, so the records are in the cache."""
+
+    partition: TopicPartition
+    start: int
+    batches: list[Iterable[Record]]
+
+    def unpack(self) -> Fetched:
+        records = list(chain.from_iterable(self.batches))
+        self.batches.clear()
+        del records[: bisect_left(records, self.start, key=attrgetter("offset"))]
+        return Fetched(self.partition.topic, self.partition.partition, records)
 
 
 class BulkConsumer(AIOKafkaConsumer):
@@ -57,12 +69,23 @@ class BulkConsumer(AIOKafkaConsumer):
             **options,
         )
         self._on_expired = on_expired
+        self._corrupt: str | None = None
         self._expired: dict[TopicPartition, int] = {}
 
     async def start(self) -> None:
         await super().start()
         # Never ask for more while a fetch is only partly taken: a long poll would then hold up the rest.
         self._fetcher._prefetch_backoff = 3600
+        self._client.send = partial(self._send_and_check, self._client.send)
+
+    async def _send_and_check(self, send: Any, node: int, request: Any, **where: Any) -> Any:
+        response = await send(node, request, **where)
+        if isinstance(request, FetchRequest):
+            for topic, partitions in response.topics:
+                for partition, *_, batches in partitions:
+                    if not checksums_match(batches or b""):
+                        self._corrupt = f"{topic} partition {partition}"
+        return response
 
     def positions(self) -> dict[TopicPartition, int]:
         """The offset after all that `fetch` has returned, for each partition where it is known."""
@@ -76,7 +99,7 @@ class BulkConsumer(AIOKafkaConsumer):
         ends = {partition: self.last_stable_offset(partition) for partition in self.positions()}
         return {partition: max(0, (ends[partition] or 0) - at) for partition, at in self.positions().items()}
 
-    async def fetch(self, timeout: float) -> list[Fetched]:
+    async def fetch(self, timeout: float) -> list[Packed]:
         """What has come, bounded in records and in bytes. May return early, with nothing."""
         self._coordinator.check_errors()
         fetcher, subscription = self._fetcher, self._subscription
@@ -91,6 +114,8 @@ class BulkConsumer(AIOKafkaConsumer):
                     waiter.cancel()
                 if not waiter.cancelled():
                     waiter.result()
+            if self._corrupt:
+                raise BrokerError(f"Kafka sent a corrupt batch of {self._corrupt}; check the broker's disk.")
             if subscription.reassignment_in_progress:
                 return []
             self._report_expired()
@@ -98,7 +123,7 @@ class BulkConsumer(AIOKafkaConsumer):
             fetcher._notify(fetcher._wait_consume_future)
         return fetch
 
-    def _take_buffered(self) -> Iterator[Fetched]:
+    def _take_buffered(self) -> Iterator[Packed]:
         buffered = self._fetcher._records
         room, room_bytes = _MAX_RECORDS, _FETCH_BYTES
         while buffered and room > 0 and room_bytes > 0:
@@ -106,12 +131,12 @@ class BulkConsumer(AIOKafkaConsumer):
             if isinstance(result, FetchError):
                 self._recover(partition, result)
             elif result.check_assignment(partition):
-                records, size, more = _unpack(result, room, room_bytes)
-                room, room_bytes = room - len(records), room_bytes - size
-                if more:
+                packed, count, size = _take(result, room, room_bytes)
+                room, room_bytes = room - count, room_bytes - size
+                if result._partition_records._records.has_next():
                     buffered[partition] = result
-                if records:
-                    yield Fetched(partition.topic, partition.partition, records)
+                if count:
+                    yield packed
 
     def _recover(self, partition: TopicPartition, failure: FetchError) -> None:
         try:
@@ -138,27 +163,36 @@ class BulkConsumer(AIOKafkaConsumer):
             self._on_expired(missed)
 
 
-def _unpack(result: FetchResult, room: int, room_bytes: int) -> tuple[list[Record], int, bool]:
-    """Whole batches of records, their size, and whether any are left: a compressed fetch can be huge."""
+def checksums_match(batches: bytes) -> bool:
+    """With the processor's CRC instruction, which aiokafka's own check does not use."""
+    view, start = memoryview(batches), 0
+    while start + _BATCH_START.size <= len(batches):
+        length, crc = _BATCH_START.unpack_from(batches, start)
+        end = start + _LENGTH_END + length
+        # A fetch may end in the middle of a batch.
+        if end <= len(batches) and crc32c(view[start + _BATCH_START.size : end]) != crc:
+            return False
+        start = end
+    return True
+
+
+def _take(result: FetchResult, room: int, room_bytes: int) -> tuple[Packed, int, int]:
+    """Whole batches, their record count, and the size of the compressed ones, which can be huge."""
     source = result._partition_records
     source._records_iterator = None  # A cycle, which would keep the fetched bytes until a collection.
-    batches, start = source._records, source.next_fetch_offset
-    records: list[Record] = []
-    size = 0
-    while len(records) < room and size < room_bytes and (batch := batches.next_batch()) is not None:
-        if not batch.validate_crc():
-            raise CorruptRecordException(f"A batch of {source._tp} at offset {batch.base_offset} is corrupt")
-        if not batch.is_transactional or _is_committed_data(source, batch):
-            unpacked = (
-                list(batch)
-                if batch.base_offset >= start
-                else [each for each in batch if each.offset >= start]
-            )
-            records += unpacked
-            size += sum(map(len, filter(None, map(_value_of, unpacked))))
+    packed = Packed(source._tp, source.next_fetch_offset, [])
+    count = size = 0
+    while count < room and size < room_bytes and (batch := source._records.next_batch()) is not None:
         source.next_fetch_offset = batch.next_offset
+        if batch.is_transactional and not _is_committed_data(source, batch):
+            continue
+        count += batch.last_offset_delta + 1
+        if batch.compression_type:
+            batch = list(batch)
+            size += sum(map(len, filter(None, map(_value_of, batch))))
+        packed.batches.append(batch)
     result._update_position()
-    return records, size, batches.has_next()
+    return packed, count, size
 
 
 def _is_committed_data(source: Any, batch: Any) -> bool:
@@ -166,62 +200,3 @@ def _is_committed_data(source: Any, batch: Any) -> bool:
     if batch.is_control_batch and source._contains_abort_marker(batch):
         source._aborted_producers.discard(batch.producer_id)
     return not batch.is_control_batch and batch.producer_id not in source._aborted_producers
-
-
-class BulkProducer(AIOKafkaProducer):
-    """Idempotent. Joins a request's batches once, where aiokafka copies them at each level of its schema."""
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(enable_idempotence=True, max_batch_size=MAX_BATCH_BYTES, **options)
-        send = self.client.send
-
-        def send_joined(node: int, request: Any, **where: Any) -> Any:
-            if isinstance(request, ProduceRequest):
-                request = _JoinedProduceRequest(
-                    None, request.required_acks, request._timeout, request._topics
-                )
-            return send(node, request, **where)
-
-        self.client.send = send_joined
-
-
-class _JoinedProduceRequest(ProduceRequest):
-    def build(self, version: Any) -> Any:
-        request = version(None, self.required_acks, self._timeout, [])
-        parts = [request.encode().removesuffix(Int32.encode(0)), Int32.encode(len(self._topics))]
-        for topic, batches in self._topics:
-            parts += String("utf-8").encode(topic), Int32.encode(len(batches))
-            for partition, batch in batches:
-                parts += Int32.encode(partition), Int32.encode(len(batch)), batch
-        request.encode = partial(b"".join, parts)
-        return request
-
-
-def build_batches(producer: AIOKafkaProducer, records: Outgoing) -> dict[int, list[BatchBuilder]]:
-    """Each partition's records, in as few batches as hold them."""
-    now = time.time_ns() // 1_000_000
-    partitions = np.asarray(records.partitions)
-    size = partitions.max() + 1
-    batches: dict[int, list[BatchBuilder]] = {}
-    appenders: list[Any] = [lambda *_: None] * size
-    counts = [0] * size
-    headers = repeat([]) if records.headers is None else records.headers
-    for partition, key, value, notes in zip(
-        partitions.tolist(), records.keys, records.values, headers, strict=False
-    ):
-        # A full batch answers None and drops the record, but an empty one takes any.
-        while appenders[partition](counts[partition], now, key, value, notes) is None:
-            if partition in batches:
-                _close(batches[partition][-1], counts[partition])
-            batch = producer.create_batch()
-            batches.setdefault(partition, []).append(batch)
-            appenders[partition], counts[partition] = batch._builder.append, 0
-        counts[partition] += 1
-    for partition, queue in batches.items():
-        _close(queue[-1], counts[partition])
-    return batches
-
-
-def _close(batch: BatchBuilder, count: int) -> None:
-    batch._relative_offset = count
-    batch.close()
