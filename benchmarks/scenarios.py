@@ -76,6 +76,7 @@ SCENARIOS = {
     "JSON": Scenario(150_000, encode=_json),
     "sparse (acm)": Scenario(200_000, _acm),
     "768 features": Scenario(200_000, lambda: planted(width=768), lean=True),
+    "768 features, default budgets": Scenario(100_000, lambda: planted(width=768), er_budget=None),
     "attrs": Scenario(encode=_with_attrs),
     "lz4": Scenario(producer={"compression.type": "lz4"}, lean=True),
     "1% bad": Scenario(encode=_some_bad, bad_share=0.01),

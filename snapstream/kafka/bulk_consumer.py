@@ -22,7 +22,7 @@ from snapstream.wire.records import Fetched, Record
 
 log = logging.getLogger(__name__)
 
-_FETCH_BYTES = 4 << 20
+_FETCH_BYTES = 8 << 20
 _MAX_RECORDS = 8192
 _DESCRIBE_CONFIGS = 32
 _BATCH_START = struct.Struct(">8xI5xI")

@@ -2,8 +2,9 @@
 
 import struct
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -118,7 +119,10 @@ def _read(fetched: Fetched, width: int, arrivals: Arrivals, sources: list[Record
                 attrs = checked_attrs(attrs, value[0] not in MAP_MARKERS)
             features = entity.features
             if type(features) is not bytes or len(features) != dense_bytes:
-                features = _compact(features, width, len(key) + len(attrs))
+                if isinstance(features, Sparse):
+                    features = _compact_sparse(features, len(key) + len(attrs))
+                else:
+                    features = _compact_dense(features, width)
         except Refusal as refusal:
             arrivals.refused.append(DeadLetter(topic, partition, record, refusal.bare()))
             continue
@@ -130,9 +134,7 @@ def _read(fetched: Fetched, width: int, arrivals: Arrivals, sources: list[Record
         sources.append(record)
 
 
-def _compact(features: bytes | list[float] | Sparse, width: int, other_bytes: int) -> Features:
-    if isinstance(features, Sparse):
-        return _compact_sparse(features, other_bytes)
+def _compact_dense(features: bytes | list[float], width: int) -> bytes:
     count = len(features) if isinstance(features, list) else len(features) / VALUE.itemsize
     if count != width:
         raise Refusal(Cause.WRONG_WIDTH, f"The entity has {count:g} features, but the model takes {width}.")
@@ -155,9 +157,14 @@ def _compact_sparse(features: Sparse, other_bytes: int) -> Sparse:
     return features
 
 
+@lru_cache(maxsize=1024)
+def _float_packer(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"<{count}f").pack
+
+
 def _float_bytes(numbers: Sequence[float]) -> bytes:
     try:
-        return struct.pack(f"<{len(numbers)}f", *numbers)
+        return _float_packer(len(numbers))(*numbers)
     except OverflowError:
         raise Refusal(Cause.NOT_FINITE, "A feature is too large for a float32.") from None
 

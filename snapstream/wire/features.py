@@ -28,12 +28,15 @@ Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 def to_matrix(rows: Sequence[Features], width: int) -> Matrix:
     """Dense if every row is. Sparse indices are taken on trust: see `faulty_rows`."""
-    if Sparse not in set(map(type, rows)):
+    forms = set(map(type, rows))
+    if Sparse not in forms:
         return np.frombuffer(b"".join(cast(list[bytes], rows)), VALUE).reshape(len(rows), width)
-    parts: list[Any] = [row if isinstance(row, Sparse) else _sparsified(row) for row in rows]
+    parts: Sequence[Any] = rows
+    if bytes in forms:
+        parts = [row if isinstance(row, Sparse) else _sparsified(row) for row in rows]
     values = [part.values for part in parts]
-    ends = np.cumsum([0, *map(len, values)]) // VALUE.itemsize
-    indices = np.frombuffer(b"".join([part.indices for part in parts]), INDEX).astype(np.int64)
+    ends = (np.cumsum([0, *map(len, values)]) // VALUE.itemsize).astype(np.int32)
+    indices = np.frombuffer(bytearray().join([part.indices for part in parts]), "<i4")
     data = np.frombuffer(bytearray().join(values), VALUE)
     return sparse.csr_array((data, indices, ends), shape=(len(rows), width))
 
@@ -58,11 +61,11 @@ def faulty_rows(matrix: Matrix) -> dict[int, Refusal]:
     faults = dict.fromkeys(rows_of(~np.isfinite(matrix.data)), not_finite)
     if not matrix.has_canonical_format:
         rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
-        cells = np.sort(rows << 32 | matrix.indices)
+        cells = np.sort(rows << 32 | matrix.indices.astype(np.uint32))
         repeated = Refusal(Cause.BAD_INDEX, "A feature index is repeated.")
         faults.update(dict.fromkeys(rows_of(cells[1:] == cells[:-1]), repeated))
     outside = Refusal(Cause.BAD_INDEX, f"A feature index is past the model's {width} features.")
-    faults.update(dict.fromkeys(rows_of(matrix.indices >= width), outside))
+    faults.update(dict.fromkeys(rows_of((matrix.indices >= width) | (matrix.indices < 0)), outside))
     return faults
 
 
