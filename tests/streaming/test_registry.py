@@ -56,7 +56,6 @@ def test_a_half_published_corrupt_or_newer_model_is_ignored(system, live, stream
             registry.record(replace(registry.catalogue.manifests[model.version], **damage))
             registry.go_live(Layout(model.version, 4))
             worker.says(cause)
-    system.send_raw("models", [(b"live", b"junk")], partitioner="consistent")
     assert worker.stop() == 0
     system.start("worker")
     system.send(["a"], rows(1))

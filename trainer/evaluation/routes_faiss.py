@@ -5,8 +5,9 @@ import numpy as np
 from sklearn.preprocessing import normalize
 
 from snapstream.model.rows import Rows, chunks, dense
-from trainer.projector.geometry import CHUNK, sample_rows
+from trainer.projector.geometry import CHUNK
 from trainer.projector.scaling import fit_scaling, mostly_zero
+from trainer.rows import sample_rows
 
 
 def nearest_cells(

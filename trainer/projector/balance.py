@@ -7,8 +7,9 @@ import numpy as np
 from snapstream.model.projector import Projector
 from snapstream.model.rows import Rows, chunks
 from snapstream.model.scaling import Scaling
-from trainer.projector.geometry import CHUNK, community_means, main_axis, sample_rows, squared_distances
+from trainer.projector.geometry import CHUNK, community_means, main_axis, squared_distances
 from trainer.projector.scaling import scale
+from trainer.rows import sample_rows
 
 LIMIT = 5
 """No community holds over this many times the mean, short of identical rows."""

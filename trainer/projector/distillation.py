@@ -12,9 +12,10 @@ from torch.nn import functional
 from snapstream.model.projector import Projector
 from snapstream.model.rows import Rows
 from snapstream.progress import track
-from trainer.projector.geometry import community_means, membership
+from trainer.projector.geometry import community_means
 from trainer.projector.network import Network
 from trainer.projector.noise import noisy_copies
+from trainer.rows import membership
 
 BATCH = 256
 MARGIN = 3.0

@@ -7,7 +7,8 @@ import numpy as np
 from snapstream.model import Model
 from snapstream.model.parts import Profile
 from snapstream.model.rows import Rows, as_rows, chunks, dense
-from trainer.projector.geometry import main_axis, sample_rows
+from trainer.projector.geometry import main_axis
+from trainer.rows import sample_rows
 
 DRIFT_THRESHOLD = 0.25
 """A new class among the arrivals goes over this, and more of the same stays near 0."""

@@ -17,9 +17,9 @@ from snapstream.model import Model
 from trainer.evaluation.routes import HeldLinks, link_outcomes, shares_of
 from trainer.graph.graph import Graph, edge_matrix
 from trainer.projector.balance import LIMIT
-from trainer.projector.geometry import sample_rows
 from trainer.projector.links import count_links
 from trainer.projector.noise import trial_copies
+from trainer.rows import sample_rows
 
 HELD_SHARE = 0.05
 MOST_HELD = 10_000

@@ -1,27 +1,14 @@
 """Small pieces of geometry on dense or sparse rows."""
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
 from snapstream.model.rows import Rows, dense
+from trainer.rows import membership, sample_rows
 
 CHUNK = 4096
 """Rows at a time, where all at once would take too much memory."""
 _AXIS_SAMPLE = 1024
-
-
-def sample_rows(count: int, most: int, rng: np.random.Generator) -> np.ndarray:
-    """All row numbers, or that many of them, in order."""
-    return np.arange(count) if count <= most else np.sort(rng.choice(count, most, replace=False))
-
-
-def membership(communities: np.ndarray, count: int) -> sparse.csr_array:
-    """Entities x communities, with a 1 in each row."""
-    starts = np.arange(len(communities) + 1)
-    return sparse.csr_array(
-        (np.ones(len(communities), np.float32), communities, starts), (len(communities), count)
-    )
 
 
 def community_means(rows: Rows, communities: np.ndarray, count: int) -> Rows:

@@ -1,7 +1,8 @@
 """Small array operations that the steps share."""
 
 import numpy as np
-from scipy import sparse
+
+from trainer.rows import membership
 
 TINY = 1e-9
 
@@ -9,11 +10,6 @@ TINY = 1e-9
 def unit(rows: np.ndarray) -> np.ndarray:
     """Rows of unit length. One that is zero but for rounding stays so."""
     return rows / np.sqrt(np.einsum("ij,ij->i", rows, rows) + TINY)[:, None]
-
-
-def sample(total: int, most: int, rng: np.random.Generator) -> np.ndarray:
-    """Sorted row numbers: all of them, or `most` at random."""
-    return np.arange(total) if total <= most else np.sort(rng.choice(total, most, replace=False))
 
 
 def spans(total: int, size: int) -> list[slice]:
@@ -46,12 +42,7 @@ def softmax(scores: np.ndarray) -> np.ndarray:
     return odds
 
 
-def one_hot(communities: np.ndarray, count: int) -> sparse.csr_array:
-    total = len(communities)
-    return sparse.csr_array((np.ones(total, np.float32), communities, np.arange(total + 1)), (total, count))
-
-
 def centres_of(rows: np.ndarray, communities: np.ndarray, count: int) -> np.ndarray:
     """Each community's mean row; zeros for an empty one."""
     sizes = np.bincount(communities, minlength=count).clip(1).astype(np.float32)
-    return one_hot(communities, count).T @ rows / sizes[:, None]
+    return membership(communities, count).T @ rows / sizes[:, None]

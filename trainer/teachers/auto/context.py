@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from trainer.teachers.auto.arrays import TINY, sample, spans
+from trainer.rows import sample_rows
+from trainer.teachers.auto.arrays import TINY, spans
 from trainer.teachers.auto.channels import Channel, group_channels
 from trainer.teachers.auto.ridge import fit_ridge
 
@@ -66,7 +67,7 @@ class Context:
             ]
             return np.hstack([mean[rows] for mean in means] + further)
 
-        rows = sample(len(own), _SAMPLE, rng)
+        rows = sample_rows(len(own), _SAMPLE, rng)
         seen, wanted = predictors(rows), own[rows]
         ridge = fit_ridge(seen, wanted)
         trust = min(1.0, ridge.explained / _CONVINCING)

@@ -9,7 +9,8 @@ from sklearn.utils.extmath import randomized_svd
 
 from snapstream.model.rows import Rows
 from trainer.projector.scaling import fit_scaling, mostly_zero, scale
-from trainer.teachers.auto.arrays import TINY, new_seed, principal_axes, sample, spans, unit
+from trainer.rows import sample_rows
+from trainer.teachers.auto.arrays import TINY, new_seed, principal_axes, spans, unit
 
 DIMENSIONS = 128
 _NARROW = 16
@@ -35,7 +36,7 @@ class Features:
 
 def read_features(features: Rows, rng: np.random.Generator, *, with_words: bool) -> Features:
     total, width = features.shape
-    seen = features[sample(total, _SAMPLE, rng)]
+    seen = features[sample_rows(total, _SAMPLE, rng)]
     is_bag = mostly_zero(seen) and features.min() >= 0
     by_direction = is_bag or width >= _NARROW
     scaling = fit_scaling(seen)

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from snapstream.errors import InputError
-from trainer.teachers.auto.arrays import sample, spans
+from trainer.rows import sample_rows
+from trainer.teachers.auto.arrays import spans
 from trainer.teachers.auto.partitions import k_means
 
 _SAMPLE = 50_000
@@ -54,7 +55,7 @@ class Guide:
         def inputs(rows: np.ndarray | slice) -> np.ndarray:
             return np.hstack([view[rows] for view in views])
 
-        some = sample(len(self.known), _SAMPLE, rng)
+        some = sample_rows(len(self.known), _SAMPLE, rng)
         some = np.union1d(some, np.unique(self.types, return_index=True)[1])
         classifier = LogisticRegression(C=5, class_weight="balanced", max_iter=500).fit(
             inputs(self.known[some]), self.types[some]

@@ -11,7 +11,8 @@ from sklearn.metrics import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.extmath import randomized_svd
 
-from trainer.teachers.auto.arrays import centres_of, leading, new_seed, sample, unit
+from trainer.rows import sample_rows
+from trainer.teachers.auto.arrays import centres_of, leading, new_seed, unit
 
 _SAMPLE = 20_000
 _LANDMARKS = 4_000
@@ -20,11 +21,11 @@ _NEAREST = 20
 
 def k_means(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Fitted on a sample. Where few points differ, some communities stay empty."""
-    seen = points[sample(len(points), max(_SAMPLE, 128 * count), rng)]
+    seen = points[sample_rows(len(points), max(_SAMPLE, 128 * count), rng)]
 
     def seeding(rows: np.ndarray, count: int, random_state: np.random.RandomState) -> np.ndarray:
         # Slower than all the iterations together, so it reads fewer rows.
-        some = rows[sample(len(rows), max(_SAMPLE, 32 * count), rng)]
+        some = rows[sample_rows(len(rows), max(_SAMPLE, 32 * count), rng)]
         return kmeans_plusplus(some, count, random_state=random_state)[0]
 
     method = KMeans(
@@ -36,7 +37,7 @@ def k_means(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndar
 
 def spectral_points(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Coordinates in which points that share nearest neighbours lie together, whatever shape they form."""
-    landmarks = points[sample(len(points), _LANDMARKS, rng)]
+    landmarks = points[sample_rows(len(points), _LANDMARKS, rng)]
     nearest = int(np.clip(len(landmarks) // (2 * count), 1, _NEAREST))
     near = sparse.csr_array(
         NearestNeighbors(n_neighbors=nearest, algorithm="brute").fit(landmarks).kneighbors_graph(points),

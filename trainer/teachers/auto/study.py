@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from trainer.graph.graph import Graph
-from trainer.teachers.auto.arrays import leading, principal_axes, sample
+from trainer.rows import sample_rows
+from trainer.teachers.auto.arrays import leading, principal_axes
 from trainer.teachers.auto.channels import read_channels
 from trainer.teachers.auto.context import Context
 from trainer.teachers.auto.evidence import Position, Words
@@ -67,7 +68,7 @@ class Study:
         return np.hstack(sizes) if sizes else degrees
 
     def _foretold(self, size: np.ndarray, by: np.ndarray) -> np.ndarray:
-        rows = sample(len(size), _SAMPLE, self.rng)
+        rows = sample_rows(len(size), _SAMPLE, self.rng)
         return size * min(1.0, fit_ridge(by[rows], size[rows]).explained / _TELLING)
 
     @cached_property

@@ -7,7 +7,8 @@ import numpy as np
 from snapstream.errors import InputError
 from snapstream.progress import track
 from trainer.graph.graph import Graph
-from trainer.teachers.auto.arrays import one_hot, softmax
+from trainer.rows import membership
+from trainer.teachers.auto.arrays import softmax
 from trainer.teachers.auto.guide import Guide, split_types
 from trainer.teachers.auto.partitions import consensus, fill_empty, k_means, spectral_points
 from trainer.teachers.auto.study import Study
@@ -65,7 +66,7 @@ def _unguided(study: Study, count: int) -> Outcome:
     for width, spectral in track(starts, "Finding communities", len(starts)):
         points = study.points(count, width)
         cut = spectral_points(study.shape(count, width), count, study.rng) if spectral else points
-        start = one_hot(k_means(cut, count, study.rng), count).toarray()
+        start = membership(k_means(cut, count, study.rng), count).toarray()
         runs.append(study.refiner.refine(start, points, _ROUNDS))
     return consensus([beliefs for beliefs, _ in runs]).argmax(axis=1), np.mean([gain for _, gain in runs], 0)
 
