@@ -1,6 +1,7 @@
 """Streams entities through two workers under random faults, and counts what was lost or repeated."""
 
 import argparse
+import logging
 import random
 import signal
 import sys
@@ -128,6 +129,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--write", action="store_true", help="put the table in the docs")
     arguments = parser.parse_args()
+    logging.disable(logging.ERROR)  # Our own producer would report each fault at length.
     faults = [FAULTS[number % len(FAULTS)] for number in range(arguments.faults)]
     random.Random(arguments.seed).shuffle(faults)
     model, rows = planted()

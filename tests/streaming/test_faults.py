@@ -72,7 +72,9 @@ def test_a_worker_frozen_past_its_session_has_its_commit_refused_and_rejoins(sys
     repeats_with_none_lost(system, sent)
 
 
-def test_the_worker_outlives_a_broker_restart(system, live, kafka):
+def test_the_worker_and_a_producer_outlive_a_broker_restart_without_a_reconnect_storm(
+    system, live, kafka, caplog
+):
     worker = system.start("worker")
     with system.load() as sent:
         routing(system)
@@ -81,6 +83,8 @@ def test_the_worker_outlives_a_broker_restart(system, live, kafka):
         routing(system)
     repeats_with_none_lost(system, sent)
     assert worker.alive
+    attempts = [record.created for record in caplog.records if "Unable connect" in record.msg]
+    assert len(attempts) < 50 * (1 + max(attempts) - min(attempts))
 
 
 def test_with_the_broker_frozen_memory_is_bounded_health_fails_and_the_worker_gives_up_or_resumes(

@@ -45,25 +45,11 @@ def _budget_cost(graph: Graph, fit: Fit) -> str:
     share = routes.mean(axis=0) @ (model.sizes / model.sizes.sum())
     count = routes.sum(axis=1).mean()
     sent: Sequence[Features] = to_rows(originals)
-    record_bytes = np.mean(
-        [
-            len(
-                pack(
-                    ErRecord(
-                        graph.ids[row],
-                        "home",
-                        0,
-                        1.0,
-                        model.version,
-                        features,
-                        _attrs(graph, row),
-                        GRAPH_ORIGIN,
-                    )
-                )
-            )
-            for row, features in zip(tried.tolist(), sent, strict=True)
-        ]
+    records = (
+        ErRecord(graph.ids[row], "home", 0, 1.0, model.version, features, _attrs(graph, row), GRAPH_ORIGIN)
+        for row, features in zip(tried.tolist(), sent, strict=True)
     )
+    record_bytes = np.mean([len(pack(record)) for record in records])
     return (
         f"ER at the default budget of {model.er_budget:.3g}: {count:.1f} routes and "
         f"{count * record_bytes:,.0f} bytes an arrival, a share of {share:.1%} compared, "
