@@ -72,9 +72,7 @@ def test_a_worker_frozen_past_its_session_has_its_commit_refused_and_rejoins(sys
     repeats_with_none_lost(system, sent)
 
 
-def test_the_worker_and_a_producer_outlive_a_broker_restart_without_a_reconnect_storm(
-    system, live, kafka, caplog
-):
+def test_a_broker_restart_is_outlived_without_a_reconnect_storm(system, live, kafka, caplog):
     worker = system.start("worker")
     with system.load() as sent:
         routing(system)
