@@ -173,25 +173,12 @@ class _Consumer(stock.Consumer):
             return
         (topic, partition), offset, _ = batch.fetch[0]
         event: Any = batch
-        tp, generation = TP(topic, partition), self.app.consumer_generation_id
+        tp = TP(topic, partition)
+        # An event has one partition, which Faust must know of to find the agent.
         await self.app.topics.on_partitions_assigned({tp})
-        await self.callback(
-            ConsumerMessage(
-                topic,
-                partition,
-                offset,
-                0,
-                0,
-                None,
-                None,
-                event,
-                None,
-                0,
-                0,
-                tp,
-                generation_id=generation,
-            )
-        )
+        message = ConsumerMessage(topic, partition, offset, 0, 0, None, None, event, None, tp=tp)
+        message.generation_id = self.app.consumer_generation_id
+        await self.callback(message)
 
     def track_message(self, message: Message) -> None:
         """`Progress` does."""
