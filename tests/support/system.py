@@ -212,7 +212,8 @@ class System(ExitStack):
     def workers(self, count):
         def formed():
             members = self.cluster.members(self.connection.worker_group)
-            return len(members) == count and (not count or any(member.partitions for member in members))
+            busy = sum(bool(member.partitions) for member in members)
+            return (len(members), busy) == (count, min(count, len(self.cluster.partitions("entities"))))
 
         wait_for(formed, f"a group of {count} workers")
 
