@@ -23,9 +23,9 @@ $(PEERS)/.installed: pyproject.toml | $(INSTALLED)
 demo: $(INSTALLED)
 	@$(BIN)/snapstream demo
 
-# The tests mostly wait for other processes, so three run at once, with one BLAS thread each.
+# The tests mostly wait for other processes, so three run at once.
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

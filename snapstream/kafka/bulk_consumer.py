@@ -139,6 +139,9 @@ class BulkConsumer(AIOKafkaConsumer):
                     buffered[partition] = result
                 if count:
                     yield packed
+        if room < _MAX_RECORDS:
+            # Large records need more bytes to share the cost of a request; small ones would only take memory.
+            self._fetcher._fetch_max_bytes = _FETCH_BYTES if room > _MAX_RECORDS // 2 else _FETCH_BYTES // 2
 
     def _recover(self, partition: TopicPartition, failure: FetchError) -> None:
         try:

@@ -20,7 +20,7 @@ from snapstream.wire.parsing import pack
 from snapstream.wire.records import Fetched, Outgoing
 from snapstream.worker.metrics import PlacementMeter
 
-_SLICE_RECORDS = 512
+_SLICE_RECORDS = 1024
 _ROLES = np.array(["home", "probe"], object)
 
 
