@@ -18,7 +18,7 @@ from aiokafka.protocol.fetch import FetchRequest
 from crc32c import crc32c
 
 from snapstream.errors import BrokerError
-from snapstream.kafka.backoff import pause_after_failed_updates
+from snapstream.kafka.backoff import wait_patiently
 from snapstream.wire.records import Fetched, Record
 
 log = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ class BulkConsumer(AIOKafkaConsumer):
             metadata_max_age_ms=10_000,
             **options,
         )
-        pause_after_failed_updates(self._client)
+        wait_patiently(self._client)
         self._on_expired = on_expired
         self._corrupt: str | None = None
         self._expired: dict[TopicPartition, int] = {}

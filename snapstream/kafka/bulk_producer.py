@@ -12,7 +12,7 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.protocol.types import Int32, String
 
-from snapstream.kafka.backoff import pause_after_failed_updates
+from snapstream.kafka.backoff import wait_patiently
 from snapstream.wire.limits import MAX_BATCH_BYTES
 from snapstream.wire.records import Outgoing
 
@@ -22,7 +22,7 @@ class BulkProducer(AIOKafkaProducer):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(enable_idempotence=True, max_batch_size=MAX_BATCH_BYTES, **options)
-        pause_after_failed_updates(self.client)
+        wait_patiently(self.client)
         send = self.client.send
 
         def send_joined(node: int, request: Any, **where: Any) -> Any:
