@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from pathlib import Path
 
 import confluent_kafka
 from quixstreams import Application
@@ -65,6 +66,7 @@ app = Application(
     consumer_poll_timeout=0.05,
     consumer_extra_config=CONSUMER,
     auto_create_topics=False,
+    state_dir=Path(os.environ["PEER_MODEL"]).parent / "state",
     loglevel="WARNING",
 )
 entities = app.topic(CONNECTION.topic("entities"), value_deserializer="bytes", key_deserializer="bytes")

@@ -7,6 +7,7 @@ is the worker's own router, so that only the framework around it differs.
 import os
 from collections import deque
 from itertools import repeat
+from operator import add
 
 import confluent_kafka
 import msgspec
@@ -58,7 +59,7 @@ def route_lean(values: list[bytes], origins: list[tuple[int, int, int]]) -> list
     placed = MODEL.place(np.frombuffer(b"".join(features), "<f4").reshape(len(ids), -1), 0)
     homes, confidences = placed.community.tolist(), placed.confidence.tolist()
     version, attrs, partitions = repeat(MODEL.version), repeat(NO_ATTRS), placed.community % PARTITIONS
-    er = map(ErRecord, ids, repeat("home"), homes, confidences, version, features, attrs, origins)
+    er = map(ErRecord, ids, repeat("home"), homes, confidences, version, attrs, origins, features)
     lp = map(
         LpRecord, ids, homes, confidences, version, row_bytes(placed.embedding), attrs, origins, repeat([])
     )
@@ -76,7 +77,9 @@ def full_router():
 
 
 def produce(producer: confluent_kafka.Producer, outgoing: list[Outgoing]) -> None:
-    for topic, keys, values, partitions, headers in outgoing:
+    for topic, keys, values, partitions, headers, tails in outgoing:
+        if tails:
+            values = map(add, values, tails)
         if headers is None:
             deque(map(producer.produce, repeat(topic), values, keys, partitions.tolist()), 0)
         else:

@@ -1,33 +1,31 @@
 """Whole batches out of aiokafka, through its private parts. Its compiled codec still reads every record."""
 
 import logging
-import struct
 from asyncio import wait
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.conn import AIOKafkaConnection
 from aiokafka.consumer.fetcher import FetchError, FetchResult, OffsetResetStrategy
-from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
-from aiokafka.protocol.fetch import FetchRequest
-from crc32c import crc32c
+from aiokafka.errors import CorruptRecordException, NoOffsetForPartitionError, OffsetOutOfRangeError
+from aiokafka.record.default_records import DefaultRecordBatch
 
 from snapstream.errors import BrokerError
-from snapstream.kafka.backoff import wait_patiently
+from snapstream.kafka.bulk_client import BulkClient
+from snapstream.kafka.record_batches import read_records, split_batches
 from snapstream.wire.records import Fetched, Record
 
 log = logging.getLogger(__name__)
 
-_FETCH_BYTES = 8 << 20
+_LEAST_FETCH_BYTES = 1 << 20
+MAX_FETCH_BYTES = 16 << 20
 _MAX_RECORDS = 8192
 _DESCRIBE_CONFIGS = 32
-_BATCH_START = struct.Struct(">8xI5xI")
-_LENGTH_END = 12
 _value_of = attrgetter("value")
 
 GROUP_OPTIONS = {
@@ -47,10 +45,13 @@ class Packed(NamedTuple):
 
     partition: TopicPartition
     start: int
-    batches: list[Iterable[Record]]
+    batches: list[memoryview | list[Record]]
+    """The compressed ones are read already."""
 
     def unpack(self) -> Fetched:
-        records = list(chain.from_iterable(self.batches))
+        records: list[Record] = []
+        for batch in self.batches:
+            records += batch if isinstance(batch, list) else read_records(batch)
         self.batches.clear()
         del records[: bisect_left(records, self.start, key=attrgetter("offset"))]
         return Fetched(self.partition.topic, self.partition.partition, records)
@@ -64,12 +65,13 @@ class BulkConsumer(AIOKafkaConsumer):
             enable_auto_commit=False,
             auto_offset_reset="none",
             isolation_level="read_committed",
-            fetch_max_bytes=_FETCH_BYTES,
+            fetch_max_bytes=_LEAST_FETCH_BYTES,
+            max_partition_fetch_bytes=MAX_FETCH_BYTES,
             consumer_timeout_ms=1000,
             metadata_max_age_ms=10_000,
             **options,
         )
-        wait_patiently(self._client)
+        BulkClient.take_over(self._client)
         self._on_expired = on_expired
         self._corrupt: str | None = None
         self._expired: dict[TopicPartition, int] = {}
@@ -78,16 +80,21 @@ class BulkConsumer(AIOKafkaConsumer):
         await super().start()
         # Never ask for more while a fetch is only partly taken: a long poll would then hold up the rest.
         self._fetcher._prefetch_backoff = 3600
-        self._client.send = partial(self._send_and_check, self._client.send)
+        self._fetcher._proc_fetch_request = partial(self._fetch_batches, self._fetcher._proc_fetch_request)
 
-    async def _send_and_check(self, send: Any, node: int, request: Any, **where: Any) -> Any:
-        response = await send(node, request, **where)
-        if isinstance(request, FetchRequest):
-            for topic, partitions in response.topics:
-                for partition, *_, batches in partitions:
-                    if not checksums_match(batches or b""):
-                        self._corrupt = f"{topic} partition {partition}"
-        return response
+    async def _fetch_batches(self, fetch: Any, *request: Any) -> bool:
+        """Puts the batches, checked and in a queue, where aiokafka has just buffered their stand-in."""
+        any_new = await fetch(*request)
+        while self._client.fetched:
+            partition, fetched = self._client.fetched.popitem()
+            source: Any = getattr(self._fetcher._records.get(partition), "_partition_records", None)
+            if source and not isinstance(source._records, deque):
+                source._records_iterator = None  # A cycle, which would keep the bytes until a collection.
+                try:
+                    source._records = deque(split_batches(fetched))
+                except CorruptRecordException:
+                    self._corrupt = f"{partition.topic} partition {partition.partition}"
+        return any_new
 
     def positions(self) -> dict[TopicPartition, int]:
         """The offset after all that `fetch` has returned, for each partition where it is known."""
@@ -101,7 +108,7 @@ class BulkConsumer(AIOKafkaConsumer):
         ends = {partition: self.last_stable_offset(partition) for partition in self.positions()}
         return {partition: max(0, (ends[partition] or 0) - at) for partition, at in self.positions().items()}
 
-    async def fetch(self, timeout: float) -> list[Packed]:
+    async def fetch(self, timeout: float, most_bytes: int = MAX_FETCH_BYTES // 2) -> list[Packed]:
         """What has come, bounded in records and in bytes. May return early, with nothing."""
         self._coordinator.check_errors()
         fetcher, subscription = self._fetcher, self._subscription
@@ -121,13 +128,13 @@ class BulkConsumer(AIOKafkaConsumer):
             if subscription.reassignment_in_progress:
                 return []
             self._report_expired()
-            fetch = list(self._take_buffered())
+            fetch = list(self._take_buffered(most_bytes))
             fetcher._notify(fetcher._wait_consume_future)
         return fetch
 
-    def _take_buffered(self) -> Iterator[Packed]:
+    def _take_buffered(self, most_bytes: int) -> Iterator[Packed]:
         buffered = self._fetcher._records
-        room, room_bytes = _MAX_RECORDS, _FETCH_BYTES
+        room, room_bytes = _MAX_RECORDS, most_bytes
         while buffered and room > 0 and room_bytes > 0:
             partition, result = buffered.popitem(last=False)
             if isinstance(result, FetchError):
@@ -135,13 +142,17 @@ class BulkConsumer(AIOKafkaConsumer):
             elif result.check_assignment(partition):
                 packed, count, size = _take(result, room, room_bytes)
                 room, room_bytes = room - count, room_bytes - size
-                if result._partition_records._records.has_next():
+                if result._partition_records._records:
                     buffered[partition] = result
                 if count:
                     yield packed
-        if room < _MAX_RECORDS:
-            # Large records need more bytes to share the cost of a request; small ones would only take memory.
-            self._fetcher._fetch_max_bytes = _FETCH_BYTES if room > _MAX_RECORDS // 2 else _FETCH_BYTES // 2
+        if taken := _MAX_RECORDS - room:
+            self._ask_for(min(most_bytes, (most_bytes - room_bytes) * _MAX_RECORDS * 9 // (10 * taken)))
+
+    def _ask_for(self, size: int) -> None:
+        """About what one `fetch` takes, over all brokers: less wastes requests, and more fills memory."""
+        leaders = set(map(self._client.cluster.leader_for_partition, self.assignment()))
+        self._fetcher._fetch_max_bytes = max(size // len(leaders), _LEAST_FETCH_BYTES)
 
     def _recover(self, partition: TopicPartition, failure: FetchError) -> None:
         try:
@@ -168,34 +179,24 @@ class BulkConsumer(AIOKafkaConsumer):
             self._on_expired(missed)
 
 
-def checksums_match(batches: bytes) -> bool:
-    """With the processor's CRC instruction, which aiokafka's own check does not use."""
-    view, start = memoryview(batches), 0
-    while start + _BATCH_START.size <= len(batches):
-        length, crc = _BATCH_START.unpack_from(batches, start)
-        end = start + _LENGTH_END + length
-        # A fetch may end in the middle of a batch.
-        if end <= len(batches) and crc32c(view[start + _BATCH_START.size : end]) != crc:
-            return False
-        start = end
-    return True
-
-
 def _take(result: FetchResult, room: int, room_bytes: int) -> tuple[Packed, int, int]:
-    """Whole batches, their record count, and the size of the compressed ones, which can be huge."""
+    """Whole batches, their record count, and their size once read, which compression can hide."""
     source = result._partition_records
-    source._records_iterator = None  # A cycle, which would keep the fetched bytes until a collection.
     packed = Packed(source._tp, source.next_fetch_offset, [])
     count = size = 0
-    while count < room and size < room_bytes and (batch := source._records.next_batch()) is not None:
+    while count < room and size < room_bytes and source._records:
+        unread = source._records.popleft()
+        batch = DefaultRecordBatch(unread)
         source.next_fetch_offset = batch.next_offset
         if batch.is_transactional and not _is_committed_data(source, batch):
             continue
         count += batch.last_offset_delta + 1
         if batch.compression_type:
-            batch = list(batch)
-            size += sum(map(len, filter(None, map(_value_of, batch))))
-        packed.batches.append(batch)
+            unread = read_records(unread)
+            size += sum(map(len, filter(None, map(_value_of, unread))))
+        else:
+            size += len(unread)
+        packed.batches.append(unread)
     result._update_position()
     return packed, count, size
 

@@ -8,16 +8,16 @@ from contextlib import asynccontextmanager
 from itertools import chain, groupby, starmap, zip_longest
 from typing import Any, Self
 
-from aiokafka import TopicPartition
+from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaError
-from aiokafka.producer.message_accumulator import BatchBuilder
 
 from snapstream.errors import DeliveryError
 from snapstream.kafka import background
-from snapstream.kafka.bulk_producer import BulkProducer, TopicPacker
+from snapstream.kafka.bulk_client import BulkClient
 from snapstream.kafka.connection import Connection
 from snapstream.kafka.options import aiokafka_options
 from snapstream.kafka.partitioner import partitions_of
+from snapstream.kafka.record_batches import OutgoingBatch, TopicPacker
 from snapstream.wire.records import Outgoing
 
 _MAX_WAITING_BYTES = 8 << 20
@@ -25,7 +25,20 @@ _RECORD_BYTES = 128
 """About what a waiting record costs besides its value."""
 
 
-Batches = dict[TopicPartition, list[BatchBuilder]]
+Batches = dict[TopicPartition, list[OutgoingBatch]]
+
+
+def pack_batches(outgoing: Iterable[Outgoing]) -> Batches:
+    """For records whose partitions are given."""
+    packers: dict[str, TopicPacker] = defaultdict(TopicPacker)
+    for records in outgoing:
+        if records.keys:
+            packers[records.topic].add(records)
+    return {
+        TopicPartition(topic, partition): batches
+        for topic, packer in packers.items()
+        for partition, batches in packer.batches.items()
+    }
 
 
 class AsyncWriter:
@@ -34,7 +47,8 @@ class AsyncWriter:
         self._timeout = timeout
 
     async def start(self) -> None:
-        self._producer = BulkProducer(**self._options)
+        self._producer = AIOKafkaProducer(enable_idempotence=True, **self._options)
+        BulkClient.take_over(self._producer.client)
         await self._producer.start()
 
     async def stop(self) -> None:
@@ -45,31 +59,19 @@ class AsyncWriter:
             async with self._explained(records.topic):
                 count = len(await self._producer.partitions_for(records.topic))
             records = records._replace(partitions=partitions_of(records.keys, count))
-        await self.deliver(self.pack([records]))
-
-    def pack(self, outgoing: Iterable[Outgoing]) -> Batches:
-        """For records whose partitions are given. Any thread may call it."""
-        packers: dict[str, TopicPacker] = defaultdict(lambda: TopicPacker(self._producer))
-        for records in outgoing:
-            if records.keys:
-                packers[records.topic].add(records)
-        return {
-            TopicPartition(topic, partition): batches
-            for topic, packer in packers.items()
-            for partition, batches in packer.finish().items()
-        }
+        await self.deliver(pack_batches([records]))
 
     async def deliver(self, batches: Batches) -> None:
         """Returns once the broker has acknowledged every record. Calls must not overlap."""
         # A request carries one batch for each partition, so they go out a round at a time.
         for one_each in zip_longest(*batches.values()):
-            by_topic: dict[str, dict[int, BatchBuilder]] = defaultdict(dict)
+            by_topic: dict[str, dict[int, OutgoingBatch]] = defaultdict(dict)
             for (topic, partition), batch in zip(batches, one_each, strict=True):
                 if batch:
                     by_topic[topic][partition] = batch
             await asyncio.gather(*starmap(self._send, by_topic.items()))
 
-    async def _send(self, topic: str, batches: dict[int, BatchBuilder]) -> None:
+    async def _send(self, topic: str, batches: dict[int, OutgoingBatch]) -> None:
         async with self._explained(topic):
             while max(batches) not in await self._producer.partitions_for(topic):  # It was added lately.
                 await asyncio.sleep(0.1)
@@ -105,7 +107,6 @@ class Writer:
         self._failure: BaseException | None = None
 
     def write(self, records: Outgoing) -> None:
-        records = records._replace(values=list(records.values))
         size = sum(map(len, filter(None, records.values))) + _RECORD_BYTES * len(records.keys)
         with self._changed:
             while self._waiting_bytes >= _MAX_WAITING_BYTES and not self._failure:

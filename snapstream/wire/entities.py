@@ -85,7 +85,7 @@ def decode_entities(fetch: Sequence[Fetched], width: int) -> Arrivals:
 def _read(fetched: Fetched, width: int, arrivals: Arrivals, sources: list[Record]) -> None:
     """The worker's one loop over single records; what can be checked in bulk is left out of it."""
     topic, partition, records = fetched
-    unpack, parse, dense_bytes = _parser.unpack, _parser.parse, width * VALUE.itemsize
+    decoders, parse, dense_bytes = _parser.decoders, _parser.parse, width * VALUE.itemsize
     ids, keys, rows, all_attrs, origins = (
         arrivals.ids,
         arrivals.keys,
@@ -105,7 +105,7 @@ def _read(fetched: Fetched, width: int, arrivals: Arrivals, sources: list[Record
                 arrivals.deletions.append((len(ids), Deletion(name, origin)))
                 continue
             try:  # The usual case, without a call in Python.
-                entity = unpack(value) if len(value) <= MAX_VALUE_BYTES else parse(value)
+                entity = decoders[value[0]](value) if 0 < len(value) <= MAX_VALUE_BYTES else parse(value)
             except UNREADABLE:
                 entity = parse(value)
             name = entity.id

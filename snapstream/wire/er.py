@@ -18,9 +18,10 @@ class ErRecord(msgspec.Struct, gc=False):
     """None, like confidence and features, for a delete."""
     confidence: float | None
     model: str
-    features: Features | None
     attrs: msgspec.Raw
     origin: Origin
+    features: Features | None
+    """Last, so that a dense row can be its value's tail."""
 
 
 class Removal(msgspec.Struct, gc=False):
@@ -41,7 +42,7 @@ def er_key(community: int | None, name: str = "") -> bytes:
 
 
 def encode_delete(name: str, model: str, origin: Origin) -> bytes:
-    return pack(ErRecord(name, "delete", None, None, model, None, NO_ATTRS, origin))
+    return pack(ErRecord(name, "delete", None, None, model, NO_ATTRS, origin, None))
 
 
 def removal_headers(origin: Origin) -> Headers:

@@ -75,6 +75,12 @@ def row_bytes(matrix: np.ndarray) -> list[bytes]:
     return matrix.view(f"V{matrix.shape[1] * VALUE.itemsize}").ravel().tolist()
 
 
+def dense_start(width: int) -> msgspec.Raw:
+    """What MessagePack puts before a dense row. It stands in for one that follows as a value's tail."""
+    size = width * VALUE.itemsize
+    return msgspec.Raw(msgspec.msgpack.encode(bytes(size))[:-size])
+
+
 def to_rows(matrix: Matrix) -> list[bytes] | list[Sparse]:
     if isinstance(matrix, np.ndarray):
         return row_bytes(matrix)

@@ -36,8 +36,9 @@ class Parser(Generic[Message]):
     """Reads one type of message, and blames a fault on the field that it lies in."""
 
     def __init__(self, message: type[Message], causes: dict[str, Cause], otherwise: Cause) -> None:
-        self.unpack = msgspec.msgpack.Decoder(message).decode
-        self._parse = msgspec.json.Decoder(message).decode
+        unpack, parse = msgspec.msgpack.Decoder(message).decode, msgspec.json.Decoder(message).decode
+        self.decoders = [unpack if first in MAP_MARKERS else parse for first in range(256)]
+        """By a value's first byte. They check no size, and their errors name no cause."""
         self._causes = causes
         self._otherwise = otherwise
 
@@ -47,7 +48,7 @@ class Parser(Generic[Message]):
                 Cause.TOO_LARGE, f"The value has {len(value)} bytes; the limit is {MAX_VALUE_BYTES}."
             )
         try:
-            return self.unpack(value) if value and value[0] in MAP_MARKERS else self._parse(value)
+            return self.decoders[value[0] if value else 0](value)
         except UNREADABLE as error:
             raise self._explain(error, value) from None
 

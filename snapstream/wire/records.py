@@ -1,6 +1,6 @@
 """Kafka records as the codecs see them, coming in and going out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -39,8 +39,9 @@ class Outgoing(NamedTuple):
 
     topic: str
     keys: Sequence[bytes | None]
-    values: Iterable[bytes | None]
-    """Read once. A lazy one is quicker: each value is copied to its batch while still in the cache."""
+    values: Sequence[bytes | None]
     partitions: Sequence[int] | np.ndarray | None = None
     """Left out, each key's hash decides, as in Kafka's own clients."""
     headers: Sequence[Headers] | None = None
+    tails: Sequence[bytes] | None = None
+    """The end of each value, kept apart so that it is copied only once, into its batch."""

@@ -19,7 +19,7 @@ from snapstream.errors import BrokerError
 from snapstream.kafka.bulk_consumer import Packed
 from snapstream.kafka.cluster import Cluster
 from snapstream.kafka.connection import Connection
-from snapstream.kafka.writer import AsyncWriter, Batches
+from snapstream.kafka.writer import AsyncWriter, Batches, pack_batches
 from snapstream.monitoring.server import monitored
 from snapstream.tuning import tune_process
 from snapstream.wire.records import Fetched
@@ -81,7 +81,7 @@ class Worker:
             timestamps.extend((sample * step)[: len(fetched.records)])
             return fetched
 
-        batches = self._writer.pack(self._live.router.route(map(unpack, batch.fetch)))
+        batches = pack_batches(self._live.router.route(map(unpack, batch.fetch)))
         return _Routed(batches, np.asarray(timestamps))
 
     async def _deliver(self, event: Any, routed: _Routed) -> None:

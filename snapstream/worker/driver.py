@@ -18,7 +18,7 @@ from faust.app import BootStrategy
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage, Message
 
-from snapstream.kafka.bulk_consumer import GROUP_OPTIONS, BulkConsumer
+from snapstream.kafka.bulk_consumer import GROUP_OPTIONS, MAX_FETCH_BYTES, BulkConsumer
 from snapstream.kafka.connection import Connection
 from snapstream.kafka.options import aiokafka_options
 from snapstream.monitoring.metrics import LAG
@@ -110,7 +110,8 @@ class _ConsumerThread(stock.AIOKafkaConsumerThread):
         return BulkConsumer(EXPIRED.inc, group_id=self.app.conf.id, **options)
 
     async def next_batch(self) -> Batch:
-        fetch = await self._consumer.fetch(_FETCH_SECONDS)
+        # Each route is a copy of the record, and it is the copies that take the memory.
+        fetch = await self._consumer.fetch(_FETCH_SECONDS, int(MAX_FETCH_BYTES / self.app.live.router.routes))
         if self.app.live.waiting_for:  # A first load began during the fetch.
             for packed in fetch:
                 self._consumer.seek(packed.partition, packed.start)

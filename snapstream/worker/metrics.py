@@ -79,6 +79,6 @@ def report_delivery(fetched_at: float, timestamps_ms: np.ndarray, written: Batch
     RECORDS_IN.labels("entities").inc(len(timestamps_ms))
     counts: dict[str, int] = defaultdict(int)
     for (topic, _), batches in written.items():
-        counts[topic] += sum(batch.record_count() for batch in batches)
+        counts[topic] += sum(batch.count for batch in batches)
     for topic, count in counts.items():
         RECORDS_OUT.labels(topic.rpartition(".")[2]).inc(count)

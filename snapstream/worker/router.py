@@ -1,7 +1,7 @@
 """From fetched input records to the records for `er`, `lp` and `dlq`. No I/O."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, repeat
+from itertools import chain, pairwise, repeat
 from operator import add
 from typing import Any, NamedTuple
 
@@ -9,11 +9,12 @@ import numpy as np
 
 from snapstream.kafka.connection import Connection
 from snapstream.model import Model, Placement
+from snapstream.model.batch import MAX_ER_ROUTES
 from snapstream.monitoring.metrics import report_refusals
 from snapstream.wire.dead_letters import encode_dead_letters
 from snapstream.wire.entities import Arrivals, decode_entities
 from snapstream.wire.er import ErRecord, encode_delete, er_key
-from snapstream.wire.features import row_bytes
+from snapstream.wire.features import dense_start, row_bytes
 from snapstream.wire.lp import LpRecord, Target
 from snapstream.wire.models import Layout
 from snapstream.wire.parsing import pack
@@ -36,12 +37,16 @@ class Router:
         self, connection: Connection, model: Model, er_partitions: int, lp_partitions: int, budgets: Budgets
     ) -> None:
         self.layout = Layout(model.version, er_partitions)
+        er_budget = model.er_budget if budgets.er is None else budgets.er
+        self.routes = min(max(1, er_budget * model.communities), MAX_ER_ROUTES)
+        """About how many `er` records an arrival gets."""
         self._topic = connection.topic
         self._model = model
         self._lp_partitions = lp_partitions
         self._budgets = budgets
         self._community_keys = np.array([er_key(community) for community in range(model.communities)], object)
         self._relations = np.array(model.relations, object)
+        self._dense_start = dense_start(model.width)
         self._meter = PlacementMeter(model.communities)
 
     def route(self, fetch: Iterable[Fetched]) -> Iterator[Outgoing]:
@@ -61,7 +66,7 @@ class Router:
     def _er(self, arrivals: Arrivals, placement: Placement) -> Outgoing:
         """Each arrival's home record, and right after it its probes."""
         communities, confidences = placement.community, placement.confidence
-        columns: list[Any] = [arrivals.ids, arrivals.features, arrivals.attrs, arrivals.origins]
+        columns: list[Any] = [arrivals.ids, arrivals.attrs, arrivals.origins, arrivals.features]
         keys = list(map(add, self._community_keys[communities].tolist(), arrivals.keys))
         roles: Iterable[Any] = repeat("home")
         if len(placement.probe_rows):
@@ -73,10 +78,13 @@ class Router:
             confidences = confidences[rows]
             keys = _pick(keys + self._community_keys[placement.probe_communities].tolist(), order)
             columns = [_pick(column, rows) for column in columns]
-        ids, *rest = columns
-        version = repeat(self.layout.version)
-        records = map(ErRecord, ids, roles, communities.tolist(), confidences.tolist(), version, *rest)
-        return Outgoing(self._topic("er"), keys, map(pack, records), communities % self.layout.er_partitions)
+        ids, attrs, origins, features = columns
+        tails = features if isinstance(arrivals.matrix, np.ndarray) else None
+        if tails:
+            features = repeat(self._dense_start)
+        fields = ids, roles, communities.tolist(), confidences.tolist(), repeat(self.layout.version)
+        values = list(map(pack, map(ErRecord, *fields, attrs, origins, features)))
+        return Outgoing(self._topic("er"), keys, values, communities % self.layout.er_partitions, tails=tails)
 
     def _with_deletes(self, er: Outgoing, arrivals: Arrivals, placement: Placement) -> Outgoing:
         """Puts a copy of each delete on every partition, in its turn among the arrivals."""
@@ -94,6 +102,7 @@ class Router:
             inserted(er.keys, [er_key(None, name) for name, _ in deletions]),
             inserted(er.values, [encode_delete(name, version, origin) for name, origin in deletions]),
             np.insert(np.asarray(er.partitions), before, np.tile(np.arange(count), len(turns))),
+            tails=inserted(er.tails, [b""] * len(turns)) if er.tails else None,
         )
 
     def _lp(self, arrivals: Arrivals, placement: Placement) -> Outgoing:
@@ -109,15 +118,18 @@ class Router:
             self._targets(placement) if placement.target_kinds.size else repeat([]),
         )
         return Outgoing(
-            self._topic("lp"), arrivals.keys, map(pack, records), placement.community % self._lp_partitions
+            self._topic("lp"),
+            arrivals.keys,
+            list(map(pack, records)),
+            placement.community % self._lp_partitions,
         )
 
-    def _targets(self, placement: Placement) -> Iterator[list[Target]]:
+    def _targets(self, placement: Placement) -> list[list[Target]]:
         present = placement.target_kinds >= 0
         relations, inverse = np.divmod(placement.target_kinds[present], 2)
         communities = _split(placement.target_communities.tolist(), placement.target_counts[present])
         targets = map(Target, self._relations[relations].tolist(), inverse.astype(bool).tolist(), communities)
-        return _split(targets, present.sum(axis=1))
+        return _split(list(targets), present.sum(axis=1))
 
 
 def _slices(fetch: Iterable[Fetched]) -> Iterator[list[Fetched]]:
@@ -139,5 +151,5 @@ def _pick(column: list[Any], rows: np.ndarray) -> list[Any]:
     return np.fromiter(column, object, len(column))[rows].tolist()
 
 
-def _split(items: Iterable[Any], counts: np.ndarray) -> Iterator[list[Any]]:
-    return map(list, map(islice, repeat(iter(items)), counts.tolist()))
+def _split(items: list[Any], counts: np.ndarray) -> list[list[Any]]:
+    return [items[start:end] for start, end in pairwise([0, *counts.cumsum().tolist()])]

@@ -4,6 +4,7 @@ from collections import Counter
 import confluent_kafka
 import msgpack
 import numpy as np
+import pytest
 from scipy import sparse
 
 from snapstream import Producer
@@ -147,6 +148,17 @@ def test_every_codec_is_read_and_aborted_records_are_not_routed(system, live):
         [name for codec in codecs for name in names(3000, codec)] + names(20, "kept") + names(20, "also kept")
     )
     assert sorted(each.key.decode() for each in system.stream("lp")) == sorted(expected)
+
+
+@pytest.mark.parametrize("codec", ["none", "zstd"])
+def test_a_header_name_that_is_not_utf_8_does_not_stop_its_partition(system, live, codec):
+    producer = system.raw_producer(**{"compression.type": codec, "linger.ms": 200})
+    for name, header in (("before", b"fine"), ("odd", b"\xff\xfe"), ("after", b"fine")):
+        producer.produce(system.topic("entities"), entity(id=name), "one key", headers=[(header, b"x")])
+    producer.flush()
+    system.start("worker")
+    system.drained()
+    assert sorted(each.key for each in system.stream("lp")) == [b"after", b"before", b"odd"]
 
 
 def test_an_offset_that_retention_passed_is_reported(system, live):

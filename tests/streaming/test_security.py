@@ -26,7 +26,8 @@ PORTS = {name: free_port() for name in ("TLS", "MUTUAL", "SASL")}
 
 
 def token():
-    claims = {"sub": "admin", "iat": time.time(), "exp": time.time() + 3600}
+    # In whole seconds, or the broker may round it to a moment that has not yet come.
+    claims = {"sub": "admin", "iat": int(time.time()), "exp": time.time() + 3600}
     parts = [
         base64.urlsafe_b64encode(json.dumps(part).encode()).rstrip(b"=") for part in ({"alg": "none"}, claims)
     ]
@@ -128,9 +129,9 @@ def test_a_worker_routes_over(way, secured, folder, tmp_path, stream_models):
     with System(secured.address, tmp_path, partitions=1) as system:
         worker = system.start("worker", "--log-level", "debug", env=variables(settings_for(way, folder)))
         system.publish(stream_models[0])
-        system.send(["a"], rows(1))
-        wait_for(lambda: system.count("lp") or not worker.alive, "the arrival")
-        assert system.count("lp") == 1, worker.log
+        system.send(range(30_000), rows(30_000))  # So that one answer spans many TLS records.
+        wait_for(lambda: system.count("lp") >= 30_000 or not worker.alive, "the arrivals")
+        assert system.count("lp") == 30_000, worker.log
         listening = psutil.Process(worker.pid).net_connections()
         assert {each.laddr.ip for each in listening if each.status == "LISTEN"} == {"127.0.0.1"}
         assert PASSWORD not in worker.log

@@ -2,7 +2,29 @@
 
 import msgpack
 
+from snapstream.wire.er import ErRecord, Removal, decode_er
+from snapstream.wire.features import Sparse
+from snapstream.wire.lp import LpRecord, Target, unpack_lp
 from snapstream.wire.models import Catalogue, Claim, Live, Manifest, Request
+from snapstream.wire.parsing import pack_attrs
+from tests.support.samples import FakeRecord
+
+
+def test_the_er_and_lp_topics_of_the_first_release_are_read_whole():
+    placed, known = (
+        {"community": 7, "confidence": 0.5, "model": "v"},
+        {"attrs": {"n": 1}, "origin": [9, 3, 4]},
+    )
+    expected = 7, 0.5, "v", pack_attrs({"n": 1}), (9, 3, 4)
+    for sent, read in (b"12345678",) * 2, ({"indices": b"1234", "values": b"5678"}, Sparse(b"1234", b"5678")):
+        value = msgpack.packb({"id": "a", "role": "home", **placed, "features": sent, **known})
+        assert decode_er(FakeRecord(b"7:a", value), 2) == ErRecord("a", "home", *expected, read)
+    null = FakeRecord(b"7:a", None, headers=[("snapstream.origin", msgpack.packb([9, 3, 4]))])
+    assert decode_er(null, 2) == Removal("a", 7, (9, 3, 4))
+    targets = [{"relation": "r", "inverse": True, "communities": [1]}]
+    assert unpack_lp(
+        msgpack.packb({"id": "a", **placed, "embedding": b"1234", **known, "targets": targets})
+    ) == LpRecord("a", *expected[:3], b"1234", *expected[3:], [Target("r", True, [1])])
 
 
 def test_the_models_topic_of_the_first_release_is_read_whole():

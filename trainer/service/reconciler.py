@@ -65,7 +65,7 @@ class Reconciler:
                     values.append(
                         pack(
                             ErRecord(
-                                entity.id, "member", community, confidence, model.version, row, attrs, origin
+                                entity.id, "member", community, confidence, model.version, attrs, origin, row
                             )
                         )
                     )

@@ -1,0 +1,49 @@
+import asyncio
+from types import SimpleNamespace
+from unittest.mock import Mock
+
+from aiokafka import AIOKafkaClient
+from aiokafka.protocol.produce import ProduceRequest, ProduceRequest_v7
+from hypothesis import given
+from hypothesis import strategies as st
+
+from snapstream.kafka.bulk_client import BulkClient, _Frames, _PartedProduceRequest
+
+parts = st.lists(st.binary(max_size=300), min_size=1, max_size=4)
+
+
+@given(st.lists(st.tuples(st.integers(0, 99), parts), max_size=4))
+def test_a_request_in_parts_has_aiokafka_s_own_bytes(batches):
+    def encoded(kind, batches):
+        request = kind(None, -1, 1000, [("é", batches), ("empty", [])])
+        return b"header" + request.build(ProduceRequest_v7).encode()
+
+    ours = encoded(_PartedProduceRequest, batches)
+    theirs = encoded(ProduceRequest, [(partition, b"".join(batch)) for partition, batch in batches])
+    assert (len(ours), b"".join(ours.parts)) == (len(theirs), theirs)
+
+
+@given(st.lists(st.binary(min_size=4, max_size=300), max_size=5), st.integers(1, 400))
+def test_answers_are_handed_over_whole_however_they_are_cut(answers, most):
+    handed = []
+    frames = _Frames(Mock(_requests=[(0, Mock(), None)], _handle_frame=handed.append))
+    unread = b"".join(len(answer).to_bytes(4) + answer for answer in answers)
+    while unread:
+        buffer = frames.get_buffer(-1)
+        size = min(most, len(buffer), len(unread))
+        buffer[:size], unread = unread[:size], unread[size:]
+        frames.buffer_updated(size)
+    assert handed == answers
+
+
+def test_a_first_answer_without_brokers_is_asked_again(monkeypatch):
+    answers, known = [[], ["broker"]], []
+
+    async def bootstrap(_):
+        known.extend(answers.pop(0))
+
+    monkeypatch.setattr(AIOKafkaClient, "bootstrap", bootstrap)
+    client = BulkClient.__new__(BulkClient)
+    client.cluster = SimpleNamespace(brokers=lambda: known)
+    asyncio.run(client.bootstrap())
+    assert known == ["broker"]
