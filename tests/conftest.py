@@ -2,7 +2,7 @@ import pytest
 from hypothesis import settings
 
 import trainer
-from snapstream.kafka.apache import ApacheKafka, can_run
+from snapstream.kafka.local.apache import ApacheKafka, can_run
 from tests.support.needs import SHARED_DATA, need
 from tests.support.samples import small_graph
 from tests.support.system import System

@@ -16,7 +16,7 @@ from kafka.protocol.consumer import IsolationLevel
 
 from snapstream.errors import BrokerError, SettingsError
 from snapstream.kafka import background
-from snapstream.kafka.bulk_consumer import describes_configs
+from snapstream.kafka.bulk.client import describes_configs
 from snapstream.kafka.connection import Connection
 from snapstream.kafka.options import aiokafka_options, kafka_python_options
 from snapstream.kafka.topics import TOPICS, harmful_settings

@@ -13,7 +13,7 @@ from aiokafka.errors import CommitFailedError, IllegalStateError
 
 from snapstream.errors import BrokerError
 from snapstream.kafka import background
-from snapstream.kafka.bulk_consumer import GROUP_OPTIONS, BulkConsumer, Packed
+from snapstream.kafka.bulk.consumer import GROUP_OPTIONS, BulkConsumer, Packed
 from snapstream.kafka.connection import Connection
 from snapstream.kafka.options import aiokafka_options
 from snapstream.wire.records import Fetched, Record

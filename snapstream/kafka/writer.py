@@ -13,11 +13,11 @@ from aiokafka.errors import KafkaError
 
 from snapstream.errors import DeliveryError
 from snapstream.kafka import background
-from snapstream.kafka.bulk_client import BulkClient
+from snapstream.kafka.bulk.client import BulkClient
+from snapstream.kafka.bulk.partitioner import partitions_of
+from snapstream.kafka.bulk.record_batches import OutgoingBatch, TopicPacker
 from snapstream.kafka.connection import Connection
 from snapstream.kafka.options import aiokafka_options
-from snapstream.kafka.partitioner import partitions_of
-from snapstream.kafka.record_batches import OutgoingBatch, TopicPacker
 from snapstream.wire.records import Outgoing
 
 _MAX_WAITING_BYTES = 8 << 20

@@ -16,7 +16,7 @@ import uvloop
 from aiokafka.errors import KafkaError
 
 from snapstream.errors import BrokerError
-from snapstream.kafka.bulk_consumer import Packed
+from snapstream.kafka.bulk.consumer import Packed
 from snapstream.kafka.cluster import Cluster
 from snapstream.kafka.connection import Connection
 from snapstream.kafka.writer import AsyncWriter, Batches, pack_batches

@@ -18,7 +18,7 @@ from faust.app import BootStrategy
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage, Message
 
-from snapstream.kafka.bulk_consumer import GROUP_OPTIONS, MAX_FETCH_BYTES, BulkConsumer
+from snapstream.kafka.bulk.consumer import GROUP_OPTIONS, MAX_FETCH_BYTES, BulkConsumer
 from snapstream.kafka.connection import Connection
 from snapstream.kafka.options import aiokafka_options
 from snapstream.monitoring.metrics import LAG

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from aiokafka import TopicPartition
 
-from snapstream.kafka.bulk_consumer import Packed
+from snapstream.kafka.bulk.consumer import Packed
 
 
 @dataclass(eq=False)

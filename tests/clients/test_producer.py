@@ -10,8 +10,8 @@ from scipy import sparse
 
 from snapstream import Connection, Producer
 from snapstream.errors import BrokerError, DeliveryError, InputError, SettingsError
-from snapstream.kafka.apache import free_port
-from snapstream.kafka.partitioner import partitions_of
+from snapstream.kafka.bulk.partitioner import partitions_of
+from snapstream.kafka.local.apache import free_port
 from tests.support.samples import names, rows
 
 

@@ -7,12 +7,13 @@ from trainer.evaluation.holdout import hold_out
 from trainer.graph.folder import load_arrivals, load_matches
 from trainer.graph.generator import Relation, generate
 from trainer.graph.graph import edge_matrix
+from trainer.projector.held_links import held_links
 from trainer.teachers import FixedEmbeddings
 
 
 def test_held_links_are_the_edges_that_cross_in_either_direction():
     graph = Graph(np.eye(4), {"a": edge_matrix([0, 1, 0, 1], [1, 2, 2, 3], 4), "b": edge_matrix([3], [0], 4)})
-    links = routes.held_links(graph, known=np.array([0, 2]), held=np.array([1, 3]))
+    links = held_links(graph, known=np.array([0, 2]), held=np.array([1, 3]))
     assert np.column_stack(links).tolist() == [[0, 0, 1], [0, 1, 0], [1, 2, 0]]
 
 
@@ -26,7 +27,7 @@ def test_the_targets_keep_most_of_what_link_routes_find():
     whole, planted = generate(1000, 25, relations, separation=8)
     graph, known, held = hold_out(whole, 0)
     model = train(graph, 25, teacher=FixedEmbeddings(np.eye(25)[planted[known]])).model
-    trial = model, graph.features, whole.features[held], routes.held_links(whole, known, held)
+    trial = model, graph.features, whole.features[held], held_links(whole, known, held)
     home, routed, everywhere = routes.link_curve(*trial, (0, 0.1, 1))
     assert home.recall < 0.05 and routed.recall > 0.75 and everywhere[1:] == pytest.approx((1, 1))
     assert 0.9 * routed.recall < routes.target_recall(*trial, 0.1) < routed.recall

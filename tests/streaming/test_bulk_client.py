@@ -7,7 +7,7 @@ from aiokafka.protocol.produce import ProduceRequest, ProduceRequest_v7
 from hypothesis import given
 from hypothesis import strategies as st
 
-from snapstream.kafka.bulk_client import BulkClient, _Frames, _PartedProduceRequest
+from snapstream.kafka.bulk.client import BulkClient, _Frames, _PartedProduceRequest
 
 parts = st.lists(st.binary(max_size=300), min_size=1, max_size=4)
 

@@ -4,7 +4,7 @@ from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBat
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from snapstream.kafka.record_batches import TopicPacker, read_records, split_batches
+from snapstream.kafka.bulk.record_batches import TopicPacker, read_records, split_batches
 from snapstream.wire.records import Outgoing
 
 # Sizes on each side of where a varint grows, and of where they are no longer looked up.

@@ -14,8 +14,8 @@ from confluent_kafka import admin
 
 from snapstream import Connection
 from snapstream.errors import BrokerError, SettingsError
-from snapstream.kafka.apache import ApacheKafka, can_run, free_port
 from snapstream.kafka.cluster import Cluster
+from snapstream.kafka.local.apache import ApacheKafka, can_run, free_port
 from tests.support.needs import ROOT, need
 from tests.support.samples import rows, save_graph, small_graph
 from tests.support.system import System, wait_for

@@ -49,7 +49,7 @@ def train(
         choose_teacher(chosen, types)  # Refuses a mistake before torch is loaded.
 
         from trainer import training
-        from trainer.projector.report import training_report
+        from trainer.evaluation.training_report import training_report
 
         fit = training.train(graph, communities, seed, chosen, types)
         with written_whole(output) as file:

@@ -15,7 +15,7 @@ from snapstream.clients.producer import Producer
 from snapstream.errors import BrokerError
 from snapstream.kafka.cluster import Cluster
 from snapstream.kafka.connection import Connection
-from snapstream.kafka.embedded import EmbeddedBroker
+from snapstream.kafka.local.embedded import EmbeddedBroker
 from snapstream.kafka.registry import Registry
 from snapstream.model import Model
 from trainer.demo.scenario import Scenario

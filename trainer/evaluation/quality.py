@@ -12,7 +12,7 @@ from snapstream.progress import track
 from trainer.evaluation.holdout import hold_out
 from trainer.evaluation.scores import accuracy, nmi
 from trainer.graph.graph import Graph
-from trainer.projector.scaling import fit_scaling
+from trainer.numerics.scaling import fit_scaling
 from trainer.teachers import choose_teacher
 from trainer.training import train
 

@@ -9,6 +9,7 @@ from snapstream.progress import track
 from trainer.evaluation import routes
 from trainer.evaluation.quality import HeldOut
 from trainer.graph.graph import Graph
+from trainer.projector.held_links import HeldLinks, held_links
 from trainer.training import train
 
 DUPLICATE_BUDGET, LINK_BUDGET = 0.05, 0.1
@@ -51,10 +52,10 @@ def link_recall(graph: Graph, models: list[HeldOut]) -> Recall | None:
     """Of the links between held-out and known entities. None where there are none."""
     runs = []
     for seed, (model, known, held) in enumerate(track(models, "Routing links", len(models))):
-        links = routes.held_links(graph, known, held)
+        links = held_links(graph, known, held)
         if count := len(links.kinds):
             sample = np.random.default_rng(seed).choice(count, min(count, SAMPLED_LINKS), replace=False)
-            links = routes.HeldLinks(*(column[sample] for column in links))
+            links = HeldLinks(*(column[sample] for column in links))
             features = graph.features[known], graph.features[held]
             pairs = np.column_stack([links.arrivals, links.partners])
             baseline = routes.faiss_curve(*features, pairs, model.communities, seed, per_pair=True)

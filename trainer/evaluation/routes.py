@@ -3,7 +3,7 @@
 Every share is measured. Recalls and shares run from 0 to 1.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import NamedTuple
 
@@ -11,8 +11,8 @@ import numpy as np
 
 from snapstream.model import Model
 from snapstream.model.rows import Rows, chunks
-from trainer.graph.graph import Graph
-from trainer.projector.geometry import CHUNK
+from trainer.numerics.rows import CHUNK, shares_of
+from trainer.projector.held_links import HeldLinks, link_outcomes
 
 BUDGETS = (0, 0.01, 0.02, 0.03, 0.04, 0.05, 0.06, 0.08, 0.1, 0.12, 0.15, 0.2, 0.3)
 
@@ -23,29 +23,6 @@ class Point(NamedTuple):
     setting: float
     share: float
     recall: float
-
-
-class HeldLinks(NamedTuple):
-    """Edges between arrivals and known entities."""
-
-    arrivals: np.ndarray
-    kinds: np.ndarray
-    """2 x the relation's index in the graph, plus 1 where the arrival is the edge's target."""
-    partners: np.ndarray
-
-
-def held_links(graph: Graph, known: np.ndarray, held: np.ndarray) -> HeldLinks:
-    """The edges, in either direction, from the `held` rows to the `known` rows, numbered within each."""
-    arrival, partner = np.full((2, len(graph)), -1)
-    arrival[held], partner[known] = np.arange(len(held)), np.arange(len(known))
-    found = [np.empty((3, 0), int)]
-    for index, edges in enumerate(graph.relations.values()):
-        for kind, (near, far) in enumerate((edges.coords, edges.coords[::-1]), start=2 * index):
-            crossing = (arrival[near] >= 0) & (partner[far] >= 0)
-            found.append(
-                np.stack([arrival[near[crossing]], np.full(crossing.sum(), kind), partner[far[crossing]]])
-            )
-    return HeldLinks(*np.concatenate(found, axis=1))
 
 
 def duplicate_curve(
@@ -71,23 +48,6 @@ def link_curve(
         Point(budget, float(spent.mean()), float(found.mean()))
         for budget, (found, spent) in zip(budgets, outcomes, strict=True)
     ]
-
-
-def link_outcomes(
-    model: Model, relations: Sequence[str], homes: np.ndarray, arrivals: Rows, links: HeldLinks, budget: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each link is found, and for what share. One of a relation that the model lacks is missed."""
-    shares = shares_of(homes, model.communities)
-    found, spent = np.zeros(len(links.kinds), bool), np.zeros(len(links.kinds))
-    for kind, chosen in _by_kind(links):
-        if relations[kind // 2] in model.relations:
-            rows, places = np.unique(links.arrivals[chosen], return_inverse=True)
-            routes = model.lp_routes(arrivals[rows], relations[kind // 2], bool(kind % 2), budget)
-            found[chosen], spent[chosen] = (
-                routes[places, homes[links.partners[chosen]]],
-                (routes @ shares)[places],
-            )
-    return found, spent
 
 
 def target_recall(
@@ -125,13 +85,3 @@ def recall_at(curve: Sequence[Point], share: float) -> float:
     return float(
         np.interp(share, [0, *(point.share for point in curve)], [0, *(point.recall for point in curve)])
     )
-
-
-def shares_of(homes: np.ndarray, count: int) -> np.ndarray:
-    return np.bincount(homes, minlength=count) / len(homes)
-
-
-def _by_kind(links: HeldLinks) -> Iterator[tuple[int, np.ndarray]]:
-    order = np.argsort(links.kinds, kind="stable")
-    kinds, starts = np.unique(links.kinds[order], return_index=True)
-    return zip(kinds.tolist(), np.split(order, starts[1:]), strict=False)

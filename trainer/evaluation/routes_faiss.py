@@ -5,9 +5,8 @@ import numpy as np
 from sklearn.preprocessing import normalize
 
 from snapstream.model.rows import Rows, chunks, dense
-from trainer.projector.geometry import CHUNK
-from trainer.projector.scaling import fit_scaling, mostly_zero
-from trainer.rows import sample_rows
+from trainer.numerics.rows import CHUNK, sample_rows
+from trainer.numerics.scaling import fit_scaling, mostly_zero
 
 
 def nearest_cells(

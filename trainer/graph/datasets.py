@@ -54,9 +54,8 @@ def _parse_webkb(pages: bytes, links: bytes) -> tuple[Graph, np.ndarray]:
     rows = np.loadtxt(io.BytesIO(pages.replace(b",", b"\t")), dtype=np.int64, skiprows=1)
     rows = rows[rows[:, 0].argsort()]
     sources, targets = np.loadtxt(io.BytesIO(links), dtype=np.int64, skiprows=1).T
-    return Graph(sparse.csr_array(rows[:, 1:-1]), {"LINK": edge_matrix(sources, targets, len(rows))}), rows[
-        :, -1
-    ]
+    graph = Graph(sparse.csr_array(rows[:, 1:-1]), {"LINK": edge_matrix(sources, targets, len(rows))})
+    return graph, rows[:, -1]
 
 
 def _webkb(university: str, pages_sha256: str, links_sha256: str) -> Dataset:

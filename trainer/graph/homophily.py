@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from trainer.graph.graph import Graph
-from trainer.graph.sketch import sketch
+from trainer.numerics.sketch import sketch
 
 # The leading components carry the broad types; later ones mostly add noise.
 COMPONENTS = 4

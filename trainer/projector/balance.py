@@ -7,9 +7,9 @@ import numpy as np
 from snapstream.model.projector import Projector
 from snapstream.model.rows import Rows, chunks
 from snapstream.model.scaling import Scaling
-from trainer.projector.geometry import CHUNK, community_means, main_axis, squared_distances
-from trainer.projector.scaling import scale
-from trainer.rows import sample_rows
+from trainer.numerics.geometry import community_means, main_axis, squared_distances
+from trainer.numerics.rows import CHUNK, sample_rows
+from trainer.numerics.scaling import scale
 
 LIMIT = 5
 """No community holds over this many times the mean, short of identical rows."""

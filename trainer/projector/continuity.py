@@ -4,8 +4,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from snapstream.model.rows import chunks
-from trainer.projector.geometry import CHUNK, community_means, squared_distances
-from trainer.rows import membership
+from trainer.numerics.geometry import community_means, squared_distances
+from trainer.numerics.rows import CHUNK, membership
 
 KEEP_COARSE, KEEP_FINE = 0.95, 0.85
 """The old communities stay while they explain this much of what fresh ones do. Fine ones vary more."""

@@ -12,10 +12,10 @@ from torch.nn import functional
 from snapstream.model.projector import Projector
 from snapstream.model.rows import Rows
 from snapstream.progress import track
-from trainer.projector.geometry import community_means
+from trainer.numerics.geometry import community_means
+from trainer.numerics.rows import membership
 from trainer.projector.network import Network
 from trainer.projector.noise import noisy_copies
-from trainer.rows import membership
 
 BATCH = 256
 MARGIN = 3.0
@@ -87,9 +87,8 @@ def distil(start: Projector, examples: Examples, recipe: Recipe, rng: np.random.
     return replace(trained, first=first)
 
 
-@threadpool_limits.wrap(
-    1
-)  # The steps are too small to share, and the result then does not depend on the cores.
+# The steps are too small to share, and the result then does not depend on the cores.
+@threadpool_limits.wrap(1)
 def _descend(start: Projector, examples: Examples, recipe: Recipe, rng: np.random.Generator) -> Projector:
     targets = membership(examples.communities, examples.count)
     if examples.neighbours is not None:

@@ -5,10 +5,7 @@ from typing import Any
 import numpy as np
 
 from snapstream.model import Model
-from snapstream.model.parts import Profile
-from snapstream.model.rows import Rows, as_rows, chunks, dense
-from trainer.projector.geometry import main_axis
-from trainer.rows import sample_rows
+from snapstream.model.rows import as_rows, chunks
 
 DRIFT_THRESHOLD = 0.25
 """A new class among the arrivals goes over this, and more of the same stays near 0."""
@@ -32,15 +29,3 @@ def drift(model: Model, recent_features: Any) -> float:
     chance = (trace + _DOUBT * np.sqrt(2) * norm) * (1 / count + 1 / model.profile.sampled)
     shift = np.square(total / count - model.profile.mean).sum()
     return float(np.sqrt(max(shift - chance, 0) / max(largest, 1e-9)))
-
-
-def profile_of(scaled: Rows, rng: np.random.Generator) -> Profile:
-    rows = scaled[sample_rows(scaled.shape[0], 1000, rng)]
-    products = dense(rows @ rows.T).astype(np.float64)
-    products -= products.mean(axis=0)
-    products -= products.mean(axis=1, keepdims=True)
-    trace = max(products.diagonal().mean(), 0)
-    np.fill_diagonal(products, 0)
-    spread = trace, np.sqrt(np.square(products).mean()), np.var(rows @ main_axis(rows, rng))
-    mean = scaled.sum(axis=0, dtype=np.float64) / scaled.shape[0]
-    return Profile(mean.astype(np.float32), np.array(spread, np.float32), scaled.shape[0])

@@ -14,12 +14,12 @@ import numpy as np
 from scipy import sparse
 
 from snapstream.model import Model
-from trainer.evaluation.routes import HeldLinks, link_outcomes, shares_of
 from trainer.graph.graph import Graph, edge_matrix
+from trainer.numerics.rows import sample_rows, shares_of
 from trainer.projector.balance import LIMIT
+from trainer.projector.held_links import HeldLinks, link_outcomes
 from trainer.projector.links import count_links
 from trainer.projector.noise import trial_copies
-from trainer.rows import sample_rows
 
 HELD_SHARE = 0.05
 MOST_HELD = 10_000

@@ -5,9 +5,8 @@ from sklearn.utils.extmath import randomized_svd
 
 from snapstream.errors import InputError
 from snapstream.model.rows import chunks
-from trainer.projector.geometry import CHUNK
-from trainer.rows import sample_rows
-from trainer.teachers.auto.partitions import k_means
+from trainer.numerics.k_means import k_means
+from trainer.numerics.rows import CHUNK, sample_rows
 from trainer.teachers.interface import Lesson
 
 _MOST_DIMENSIONS = 128

@@ -12,8 +12,8 @@ from scipy import sparse
 from scipy.special import softmax
 
 from snapstream.model.rows import Rows
-from trainer.projector.geometry import main_axis, squared_distances
-from trainer.rows import sample_rows
+from trainer.numerics.geometry import main_axis, squared_distances
+from trainer.numerics.rows import sample_rows
 
 NEIGHBOURS = 32
 BLOCK = 3000

@@ -6,7 +6,7 @@ from sklearn.utils.extmath import row_norms
 
 from snapstream.model.rows import Rows, dense
 from snapstream.model.scaling import LARGEST
-from trainer.projector.scaling import mostly_zero
+from trainer.numerics.scaling import mostly_zero
 
 STRANGERS = 3
 

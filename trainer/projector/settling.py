@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from snapstream.progress import track
-from trainer.rows import membership
+from trainer.numerics.rows import membership
 
 # Votes. All of an entity's neighbours have one between them.
 CROWDING = 0.25

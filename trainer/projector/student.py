@@ -9,15 +9,14 @@ from snapstream.model.projector import Projector
 from snapstream.model.rows import chunks
 from snapstream.model.scaling import Scaling
 from trainer.graph.graph import Graph
+from trainer.numerics.rows import CHUNK, sample_rows
+from trainer.numerics.scaling import fit_scaling, scale
 from trainer.projector.balance import hold_balance, homes_of, split_crowds
 from trainer.projector.distillation import Examples, Recipe, distil, nearest_mean_projector
-from trainer.projector.drift import profile_of
-from trainer.projector.geometry import CHUNK
 from trainer.projector.links import count_links
 from trainer.projector.neighbours import community_spacing, find_neighbours
-from trainer.projector.scaling import fit_scaling, scale
+from trainer.projector.profile import profile_of
 from trainer.projector.settling import settle
-from trainer.rows import sample_rows
 
 MOST_EXAMPLES = 400_000
 MOST_VALUES = 50_000_000

@@ -2,22 +2,12 @@
 
 import numpy as np
 
-from trainer.rows import membership
-
 TINY = 1e-9
 
 
 def unit(rows: np.ndarray) -> np.ndarray:
     """Rows of unit length. One that is zero but for rounding stays so."""
     return rows / np.sqrt(np.einsum("ij,ij->i", rows, rows) + TINY)[:, None]
-
-
-def spans(total: int, size: int) -> list[slice]:
-    return [slice(start, start + size) for start in range(0, total, size)]
-
-
-def new_seed(rng: np.random.Generator) -> int:
-    return int(rng.integers(2**31))
 
 
 def principal_axes(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -40,9 +30,3 @@ def softmax(scores: np.ndarray) -> np.ndarray:
     np.exp(np.maximum(odds, -30, out=odds), out=odds)
     odds /= odds.sum(axis=1, keepdims=True)
     return odds
-
-
-def centres_of(rows: np.ndarray, communities: np.ndarray, count: int) -> np.ndarray:
-    """Each community's mean row; zeros for an empty one."""
-    sizes = np.bincount(communities, minlength=count).clip(1).astype(np.float32)
-    return membership(communities, count).T @ rows / sizes[:, None]

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from trainer.rows import sample_rows
-from trainer.teachers.auto.arrays import TINY, spans
+from trainer.numerics.rows import sample_rows, spans
+from trainer.teachers.auto.arrays import TINY
 from trainer.teachers.auto.channels import Channel, group_channels
 from trainer.teachers.auto.ridge import fit_ridge
 

@@ -8,9 +8,9 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from snapstream.model.rows import Rows
-from trainer.projector.scaling import fit_scaling, mostly_zero, scale
-from trainer.rows import sample_rows
-from trainer.teachers.auto.arrays import TINY, new_seed, principal_axes, spans, unit
+from trainer.numerics.rows import new_seed, sample_rows, spans
+from trainer.numerics.scaling import fit_scaling, mostly_zero, scale
+from trainer.teachers.auto.arrays import TINY, principal_axes, unit
 
 DIMENSIONS = 128
 _NARROW = 16

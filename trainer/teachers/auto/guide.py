@@ -6,9 +6,8 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from snapstream.errors import InputError
-from trainer.rows import sample_rows
-from trainer.teachers.auto.arrays import spans
-from trainer.teachers.auto.partitions import k_means
+from trainer.numerics.k_means import k_means
+from trainer.numerics.rows import sample_rows, spans
 
 _SAMPLE = 50_000
 

@@ -1,38 +1,18 @@
-"""Ways to cut points into communities."""
-
-import warnings
+"""Starting, combining and mending partitions."""
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
-from sklearn.cluster import KMeans, kmeans_plusplus
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.extmath import randomized_svd
 
-from trainer.rows import sample_rows
-from trainer.teachers.auto.arrays import centres_of, leading, new_seed, unit
+from trainer.numerics.geometry import community_means
+from trainer.numerics.rows import new_seed, sample_rows
+from trainer.teachers.auto.arrays import leading, unit
 
-_SAMPLE = 20_000
 _LANDMARKS = 4_000
 _NEAREST = 20
-
-
-def k_means(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Fitted on a sample. Where few points differ, some communities stay empty."""
-    seen = points[sample_rows(len(points), max(_SAMPLE, 128 * count), rng)]
-
-    def seeding(rows: np.ndarray, count: int, random_state: np.random.RandomState) -> np.ndarray:
-        # Slower than all the iterations together, so it reads fewer rows.
-        some = rows[sample_rows(len(rows), max(_SAMPLE, 32 * count), rng)]
-        return kmeans_plusplus(some, count, random_state=random_state)[0]
-
-    method = KMeans(
-        count, init=seeding, n_init=3 if count <= 16 else 1, max_iter=50, random_state=new_seed(rng)
-    )
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return method.fit(seen).predict(points)
 
 
 def spectral_points(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -63,7 +43,7 @@ def merge_and_split(communities: np.ndarray, points: np.ndarray, count: int) -> 
     """In place, merges two like communities and halves a mixed one, wherever the squared error falls."""
     sizes = np.bincount(communities, minlength=count)
     members = np.split(np.argsort(communities, kind="stable"), np.cumsum(sizes)[:-1])
-    costs = euclidean_distances(centres_of(points, communities, count), squared=True)
+    costs = euclidean_distances(community_means(points, communities, count), squared=True)
     costs *= np.outer(sizes, sizes) / np.add.outer(sizes, sizes).clip(1)
     np.fill_diagonal(costs, np.inf)
     along = [leading(points[rows], 1)[:, 0] if len(rows) else np.zeros(0) for rows in members]

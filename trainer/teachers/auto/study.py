@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from trainer.graph.graph import Graph
-from trainer.rows import sample_rows
+from trainer.numerics.rows import sample_rows
 from trainer.teachers.auto.arrays import leading, principal_axes
 from trainer.teachers.auto.channels import read_channels
 from trainer.teachers.auto.context import Context

@@ -7,10 +7,11 @@ import numpy as np
 from snapstream.errors import InputError
 from snapstream.progress import track
 from trainer.graph.graph import Graph
-from trainer.rows import membership
+from trainer.numerics.k_means import k_means
+from trainer.numerics.rows import membership
 from trainer.teachers.auto.arrays import softmax
 from trainer.teachers.auto.guide import Guide, split_types
-from trainer.teachers.auto.partitions import consensus, fill_empty, k_means, spectral_points
+from trainer.teachers.auto.partitions import consensus, fill_empty, spectral_points
 from trainer.teachers.auto.study import Study
 from trainer.teachers.auto.voting import vote
 from trainer.teachers.interface import Lesson

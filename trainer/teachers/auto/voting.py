@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from snapstream.progress import track
-from trainer.teachers.auto.arrays import centres_of, spans
+from trainer.numerics.geometry import community_means
+from trainer.numerics.rows import spans
 from trainer.teachers.auto.channels import Channel
 from trainer.teachers.auto.evidence import spread
 from trainer.teachers.auto.partitions import merge_and_split
@@ -30,7 +31,7 @@ def vote(
         if step in _MERGING_ROUNDS and free.all():
             merge_and_split(communities, points, count)
         sizes = np.bincount(communities, minlength=count).astype(np.float32)
-        centres = centres_of(points, communities, count)
+        centres = community_means(points, communities, count)
         variance = spread(scatter, centres, sizes)
         slopes, offsets = centres.T / variance, np.square(centres).sum(axis=1) / (2 * variance)
         tables = [_table(channel, communities, sizes / len(points)) for channel in channels]

@@ -8,8 +8,8 @@ import torch
 
 from snapstream.progress import track
 from trainer.graph.graph import Graph
-from trainer.graph.sketch import sketch
-from trainer.teachers.auto.partitions import k_means
+from trainer.numerics.k_means import k_means
+from trainer.numerics.sketch import sketch
 from trainer.teachers.interface import Lesson
 from trainer.teachers.snapkg.encoder import MultiViewEncoder
 from trainer.teachers.snapkg.views import Views, build_views

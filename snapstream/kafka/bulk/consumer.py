@@ -10,14 +10,13 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.conn import AIOKafkaConnection
 from aiokafka.consumer.fetcher import FetchError, FetchResult, OffsetResetStrategy
 from aiokafka.errors import CorruptRecordException, NoOffsetForPartitionError, OffsetOutOfRangeError
 from aiokafka.record.default_records import DefaultRecordBatch
 
 from snapstream.errors import BrokerError
-from snapstream.kafka.bulk_client import BulkClient
-from snapstream.kafka.record_batches import read_records, split_batches
+from snapstream.kafka.bulk.client import BulkClient
+from snapstream.kafka.bulk.record_batches import read_records, split_batches
 from snapstream.wire.records import Fetched, Record
 
 log = logging.getLogger(__name__)
@@ -25,7 +24,6 @@ log = logging.getLogger(__name__)
 _LEAST_FETCH_BYTES = 1 << 20
 MAX_FETCH_BYTES = 16 << 20
 _MAX_RECORDS = 8192
-_DESCRIBE_CONFIGS = 32
 _value_of = attrgetter("value")
 
 GROUP_OPTIONS = {
@@ -34,10 +32,6 @@ GROUP_OPTIONS = {
     "max_poll_interval_ms": 86_400_000,
 }
 """A killed member is replaced in ten seconds, while a slow one keeps its partitions."""
-
-
-def describes_configs(connection: AIOKafkaConnection) -> bool:
-    return _DESCRIBE_CONFIGS in connection._versions
 
 
 class Packed(NamedTuple):

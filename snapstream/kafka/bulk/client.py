@@ -7,16 +7,22 @@ from typing import Any
 
 import numpy as np
 from aiokafka import AIOKafkaClient, TopicPartition
+from aiokafka.conn import AIOKafkaConnection
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.protocol.types import Int32, String
 
-from snapstream.kafka.record_batches import HEADER_BYTES
+from snapstream.kafka.bulk.record_batches import HEADER_BYTES
 
 _PAUSE_SECONDS = 0.25
+_DESCRIBE_CONFIGS = 32
 _INT32_BYTES = 4
 _LONGEST_NAME = 255
 _EMPTY_BATCH = bytes(HEADER_BYTES)
+
+
+def describes_configs(connection: AIOKafkaConnection) -> bool:
+    return _DESCRIBE_CONFIGS in connection._versions
 
 
 class BulkClient(AIOKafkaClient):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from snapstream.files.tables import rows_a_chunk
-from trainer.projector.scaling import fit_scaling
+from trainer.numerics.scaling import fit_scaling
 
 SAMPLED_ENTITIES = 10_000
 

@@ -4,10 +4,8 @@ import numpy as np
 from sklearn.utils.extmath import row_norms
 
 from snapstream.model.rows import Rows, dense
-from trainer.rows import membership, sample_rows
+from trainer.numerics.rows import membership, sample_rows
 
-CHUNK = 4096
-"""Rows at a time, where all at once would take too much memory."""
 _AXIS_SAMPLE = 1024
 
 

@@ -1,7 +1,18 @@
-"""Choosing and grouping rows, for teachers and the projector alike."""
+"""Choosing and grouping rows."""
 
 import numpy as np
 from scipy import sparse
+
+CHUNK = 4096
+"""Rows at a time, where all at once would take too much memory."""
+
+
+def spans(total: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, total, size)]
+
+
+def new_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**31))
 
 
 def sample_rows(count: int, most: int, rng: np.random.Generator) -> np.ndarray:
@@ -15,3 +26,7 @@ def membership(communities: np.ndarray, count: int) -> sparse.csr_array:
     return sparse.csr_array(
         (np.ones(len(communities), np.float32), communities, starts), (len(communities), count)
     )
+
+
+def shares_of(homes: np.ndarray, count: int) -> np.ndarray:
+    return np.bincount(homes, minlength=count) / len(homes)

@@ -12,8 +12,8 @@ from snapstream.wire.records import GRAPH_ORIGIN
 from trainer.evaluation.text import text_table
 from trainer.graph.graph import Graph
 from trainer.graph.verdict import verdict
+from trainer.numerics.rows import sample_rows
 from trainer.projector.noise import trial_copies
-from trainer.rows import sample_rows
 from trainer.training import Fit
 
 _MOST_RELATIONS = 20

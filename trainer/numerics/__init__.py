@@ -1,0 +1,1 @@
+"""Work on rows of numbers, shared by the teachers, the projector and the scores."""
