@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from snapstream.files.output import written_whole
+from snapstream.saving import written_whole
 from trainer.evaluation.text import text_table
 
 ROOT = Path(__file__).parents[1]

@@ -11,14 +11,15 @@ import numpy as np
 import trainer
 from benchmarks import harness
 from snapstream import Model
-from snapstream.wire.features import Matrix, to_rows
+from snapstream.model.rows import Rows
+from snapstream.wire.features import to_rows
 from snapstream.wire.parsing import pack
 from tests.support.needs import SHARED_DATA
 
 planted = cache(harness.planted)
 
 
-def _acm() -> tuple[Model, Matrix]:
+def _acm() -> tuple[Model, Rows]:
     graph = trainer.Graph.load(SHARED_DATA / "graphs/acm")
     return trainer.train(graph, 64).model, graph.features
 
@@ -53,7 +54,7 @@ class Scenario:
     """Unless it says otherwise: 128 dense features, 64 communities, no relations, home only."""
 
     entities: int = 400_000
-    data: Callable[[], tuple[Model, Matrix]] = planted
+    data: Callable[[], tuple[Model, Rows]] = planted
     encode: Callable[[str, int, bytes], bytes] = _compact
     producer: dict[str, object] = field(default_factory=dict)
     er_budget: float | None = 0
@@ -61,7 +62,7 @@ class Scenario:
     lean: bool = False
     """Whether peers may skip validation and take the input for clean, dense MessagePack."""
 
-    def records(self, matrix: Matrix):
+    def records(self, matrix: Rows):
         rows = to_rows(matrix)
         for number in range(self.entities):
             name = f"Q{number}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from snapstream.errors import InputError
 from snapstream.model import Model
-from snapstream.model.parts import MAX_COMMUNITIES, MAX_RELATIONS, MAX_TABLE_ROWS, MAX_WIDTH
+from snapstream.model.parts import MAX_COMMUNITIES, MAX_RELATIONS, MAX_TABLE_ROWS
 from trainer.graph.graph import Graph
 from trainer.projector import continuity
 from trainer.projector.drift import DRIFT_THRESHOLD, drift
@@ -114,14 +114,11 @@ def _check_inputs(graph: Graph, seed: int, previous: Model | None) -> None:
         )
     if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
         raise InputError(f"{seed!r} is not a seed; give an integer from 0 to {2**32 - 1}.")
-    width = graph.features.shape[1]
-    if width > MAX_WIDTH or len(graph.relations) > MAX_RELATIONS:
-        raise InputError(
-            f"A model takes {MAX_WIDTH:,} features and {MAX_RELATIONS:,} relations at most; use fewer."
-        )
+    if len(graph.relations) > MAX_RELATIONS:
+        raise InputError(f"A model takes {MAX_RELATIONS:,} relations at most; use fewer.")
     if previous is None:
         return
-    if previous.width != width:
+    if previous.width != (width := graph.features.shape[1]):
         raise InputError(
             f"The earlier model takes {previous.width} features and the graph has {width}; train without it."
         )

@@ -7,21 +7,13 @@ from typing import Annotated
 
 import typer
 
+from snapstream.cli.options import FEATURES_HELP, FeaturesColumn, IdColumn, ModelFile
 from snapstream.errors import InputError
-
-IdColumn = Annotated[
-    str | None, typer.Option(help="The column of ids, where it is not named id. '' numbers the rows.")
-]
-FeaturesColumn = Annotated[
-    str | None, typer.Option(help="The Parquet list column of features, where there are several.")
-]
 
 
 def assign(
-    model_path: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="A model file from `snapstream train`.")
-    ],
-    features: Annotated[Path, typer.Argument(help="A .npy, .npz, .csv, .tsv or .parquet file.")],
+    model_path: ModelFile,
+    features: Annotated[Path, typer.Argument(help=FEATURES_HELP)],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The CSV file to write, instead of stdout.")
     ] = None,
@@ -32,9 +24,10 @@ def assign(
     import pyarrow as pa
 
     from snapstream import progress
+    from snapstream.files.csv_output import csv_lines
     from snapstream.files.entities import read_entities
-    from snapstream.files.output import csv_lines, written_whole
     from snapstream.model import Model
+    from snapstream.saving import written_whole
 
     if output and output.resolve() in (model_path.resolve(), features.resolve()):
         raise InputError(f"{output} is an input of this command; give -o another file.")

@@ -5,12 +5,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from snapstream.cli.settings import AsJson, connected
+from snapstream.cli.options import AsJson, ModelFile
+from snapstream.cli.settings import connected
 from snapstream.errors import ModelError
 from snapstream.kafka.connection import Connection
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 model = typer.Typer(name="model", help="Publish, list, roll back and refresh models.", no_args_is_help=True)
 
+_LISTED = "{version}  {published}  {features} features  {communities} communities  {bytes:,} bytes "
 Wait = Annotated[float, typer.Option(min=0, help="Seconds to wait for the trainer to act.")]
 
 
@@ -53,7 +54,7 @@ def _report(registry: "Registry", request: "Request", wait: float) -> None:
 @connected
 def publish(
     connection: Connection,
-    path: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file from `snapstream train`.")],
+    path: ModelFile,
     wait: Wait = 10,
 ) -> None:
     """Store a model in Kafka and make it live. Running workers change over between batches."""
@@ -91,12 +92,7 @@ def list_models(connection: Connection, as_json: AsJson = False) -> None:
         return
     for row in rows:
         marks = " ".join(mark for mark in ("live", "pinned", "incomplete") if row[mark])
-        print(
-            "{version}  {published}  {features} features  {communities} communities  {bytes:,} bytes ".format(
-                **row
-            ),
-            marks,
-        )
+        print(_LISTED.format(**row), marks)
     if not rows:
         print("No model has been published.")
 

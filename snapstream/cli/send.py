@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from snapstream.cli.assign import FeaturesColumn, IdColumn
+from snapstream.cli.options import FeaturesColumn, IdColumn
 from snapstream.cli.settings import connected
 from snapstream.errors import InputError
 from snapstream.kafka.connection import Connection

@@ -7,25 +7,12 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import fields
 from functools import wraps
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 from snapstream.errors import SettingsError
 from snapstream.kafka.connection import Connection, variable
-
-MetricsHost = Annotated[str, typer.Option(help="The address for /metrics, /healthz and /readyz.")]
-MetricsPort = Annotated[
-    int, typer.Option(min=0, max=65535, help="Their port; 0 takes a free one and logs it.")
-]
-LogLevel = Annotated[
-    Literal["debug", "info", "warning", "error"],
-    typer.Option(case_sensitive=False, help="The least that is logged."),
-]
-LogFormat = Annotated[
-    Literal["text", "json"], typer.Option(case_sensitive=False, help="The form of log lines.")
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 # Secrets have no flag, since any user of the machine can read a command line.
 _CONNECTION_FLAGS = [setting for setting in fields(Connection) if not setting.metadata["secret"]]
@@ -44,7 +31,6 @@ def connected(command: Callable[..., None], optional: bool = False) -> Callable[
             connection=Connection(**settings) if settings["broker"] or not optional else None, **arguments
         )
 
-    own = [each for each in inspect.signature(command).parameters.values() if each.name != "connection"]
     shared = [
         inspect.Parameter(
             setting.name,
@@ -57,9 +43,15 @@ def connected(command: Callable[..., None], optional: bool = False) -> Callable[
         )
         for setting in _CONNECTION_FLAGS
     ]
-    with_connection.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
-    with_connection.__annotations__ = {each.name: each.annotation for each in (*own, *shared)}
-    return with_connection
+    return with_options(with_connection, shared)
+
+
+def with_options(wrapper: Any, options: list[inspect.Parameter]) -> Callable[..., None]:
+    """Shows typer the wrapped command's own options, and these after them."""
+    own = [each for each in inspect.signature(wrapper).parameters.values() if each.name != "connection"]
+    wrapper.__signature__ = inspect.Signature([*own, *options])
+    wrapper.__annotations__ = {each.name: each.annotation for each in (*own, *options)}
+    return wrapper
 
 
 def _options(command: Any) -> Iterator[Any]:

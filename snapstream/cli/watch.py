@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from snapstream.cli.settings import AsJson, connected
+from snapstream.cli.options import AsJson
+from snapstream.cli.settings import connected
 from snapstream.kafka.connection import Connection
 
 _WATCH_SECONDS = 2

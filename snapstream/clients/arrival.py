@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 
 from snapstream.clients.pool import Pool
+from snapstream.model.rows import Rows
 from snapstream.wire.er import ErRecord
-from snapstream.wire.features import Matrix
 from snapstream.wire.parsing import unpack_attrs
 
 
@@ -38,7 +38,7 @@ class Candidates:
         return list(map(self._pool.ids.__getitem__, self._rows.tolist()))
 
     @property
-    def features(self) -> Matrix:
+    def features(self) -> Rows:
         """A row for each id; sparse if any member was sent so."""
         return self._pool.matrix[self._rows]
 

@@ -3,8 +3,9 @@
 import time
 from collections import deque
 from collections.abc import Iterator
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Generic, Protocol, TypeVar
 
+from snapstream.closing import Closing
 from snapstream.kafka.cluster import Cluster
 from snapstream.kafka.connection import Connection
 from snapstream.kafka.reader import GroupReader, Share
@@ -20,7 +21,7 @@ class _HasOffset(Protocol):
 Item = TypeVar("Item", bound=_HasOffset)
 
 
-class Consumer(Generic[Item]):
+class Consumer(Closing, Generic[Item]):
     """An item counts as finished when the next is asked for, so one whose handling raised comes again."""
 
     _topic: str
@@ -64,12 +65,6 @@ class Consumer(Generic[Item]):
             self._reader.commit()
         finally:
             self._reader.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _fill(self) -> bool:
         """False once the loop is to end."""

@@ -4,9 +4,9 @@ from array import array
 
 import msgspec
 import numpy as np
-from scipy import sparse
 
-from snapstream.wire.features import Features, Matrix, to_matrix
+from snapstream.model.rows import Rows, dense, stacked
+from snapstream.wire.features import Features, to_matrix
 
 _NEVER = 2**63 - 1
 _SCORE_CELLS = 1 << 22
@@ -21,7 +21,7 @@ class Pool:
         self.rows: dict[str, int] = {}
         self._came = array("q")
         self._left = array("q")
-        self._matrix: Matrix = np.empty((0, width), np.float32)
+        self._matrix: Rows = np.empty((0, width), np.float32)
         self._inverse_norms = np.empty(0, np.float32)
         self._unconverted: list[Features] = []
 
@@ -51,17 +51,16 @@ class Pool:
         return pool
 
     @property
-    def matrix(self) -> Matrix:
+    def matrix(self) -> Rows:
         if self._unconverted:
             added = to_matrix(self._unconverted, self._matrix.shape[1])
             self._unconverted = []
             self._inverse_norms = np.concatenate([self._inverse_norms, _inverse_norms(added)])
-            self._matrix = _stacked(self._matrix, added)
+            self._matrix = _extended(self._matrix, added)
         return self._matrix
 
     def dense_rows(self, rows: np.ndarray | list[int]) -> np.ndarray:
-        picked = self.matrix[rows]
-        return picked if isinstance(picked, np.ndarray) else picked.toarray()
+        return dense(self.matrix[rows])
 
     def visible(self, offset: int, own_row: int) -> np.ndarray:
         present = (np.array(self._came) < offset) & (offset < np.array(self._left))
@@ -92,15 +91,15 @@ class Pool:
         return best, np.minimum(best_scores, 1)
 
 
-def _inverse_norms(matrix: Matrix) -> np.ndarray:
+def _inverse_norms(matrix: Rows) -> np.ndarray:
     wide = matrix.astype(np.float64)
     norms = np.sqrt((wide * wide).sum(axis=1))
     return np.divide(1, norms, out=np.zeros_like(norms), where=norms > 1e-38).astype(np.float32)
 
 
-def _stacked(matrix: Matrix, added: Matrix) -> Matrix:
+def _extended(matrix: Rows, added: Rows) -> Rows:
     if not (isinstance(matrix, np.ndarray) and isinstance(added, np.ndarray)):
-        return sparse.vstack([sparse.csr_array(matrix), sparse.csr_array(added)], format="csr")
+        return stacked([matrix, added])
     # A view of a larger buffer, so that one more row does not copy a large community.
     buffer, before, after = matrix.base, len(matrix), len(matrix) + len(added)
     if not isinstance(buffer, np.ndarray) or len(buffer) < after:

@@ -4,18 +4,20 @@ import atexit
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from numbers import Integral
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from snapstream.closing import Closing
 from snapstream.errors import InputError
 from snapstream.kafka.cluster import Cluster
 from snapstream.kafka.connection import Connection
 from snapstream.kafka.writer import Writer
+from snapstream.model.rows import real_matrix
 from snapstream.wire.edges import checked_edge
 from snapstream.wire.entities import encode_entities
-from snapstream.wire.features import as_matrix, faulty_rows, to_rows
+from snapstream.wire.features import faulty_rows, float32_rows, to_rows
 from snapstream.wire.limits import MAX_VALUE_BYTES
 from snapstream.wire.parsing import id_bytes, pack, pack_attrs
 from snapstream.wire.records import Outgoing
@@ -25,7 +27,7 @@ _CHUNK_BYTES = 4 << 20
 _CHUNK_ROWS = 8192
 
 
-class Producer:
+class Producer(Closing):
     """Sends entities, deletes and edges, in order and without repeats.
 
     Calls return before delivery. `flush`, and the end of a `with` block, wait for the broker and raise
@@ -42,7 +44,7 @@ class Producer:
 
     def send(self, id: Id, features: Any, attrs: Mapping[str, Any] | None = None) -> None:
         """Sending an id again updates it. `features` is one row, dense or sparse."""
-        row = features if sparse.issparse(features) else np.asarray(features)
+        row = real_matrix(features)
         self.send_many([id], row.reshape(1, -1) if row.ndim == 1 else row, None if attrs is None else [attrs])
 
     def send_many(
@@ -52,7 +54,7 @@ class Producer:
         attrs: Sequence[Mapping[str, Any] | None] | None = None,
     ) -> None:
         """A row of `features` for each id. If an id, a number or an attr is invalid, nothing is sent."""
-        matrix, names = as_matrix(features), _names(ids)
+        matrix, names = float32_rows(features), _names(ids)
         count, width = matrix.shape
         if len(names) != count or (attrs is not None and len(attrs) != count):
             raise InputError(
@@ -91,12 +93,6 @@ class Producer:
     def close(self) -> None:
         atexit.unregister(self.close)
         self._writer.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 def _names(ids: Iterable[Any]) -> list[str]:

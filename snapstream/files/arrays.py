@@ -3,17 +3,15 @@
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from snapstream.errors import InputError
 from snapstream.files.tables import CHUNK_ROWS, reading
-
-MAX_FEATURES = 131_072
-
-Features: TypeAlias = np.ndarray | sparse.csr_array
+from snapstream.model.parts import MAX_WIDTH
+from snapstream.model.rows import Rows, real_matrix
 
 _DAMAGE = (ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile, zlib.error)
 
@@ -44,15 +42,14 @@ def load_sparse(path: Path) -> Any:
 
 
 def check_shape(matrix: Any, source: str) -> None:
-    if matrix.dtype.kind not in "biuf":
-        raise InputError(f"{source}: features must be real numbers, not {matrix.dtype}; convert them.")
+    real_matrix(matrix, f"{source}: features")
     if matrix.ndim != 2:
         raise InputError(f"{source}: features have the shape {matrix.shape}; give a row for each entity.")
-    if not 1 <= matrix.shape[1] <= MAX_FEATURES:
-        raise InputError(f"{source}: there are {matrix.shape[1]} features; give 1 to {MAX_FEATURES:,}.")
+    if not 1 <= matrix.shape[1] <= MAX_WIDTH:
+        raise InputError(f"{source}: there are {matrix.shape[1]} features; give 1 to {MAX_WIDTH:,}.")
 
 
-def as_features(matrix: Any, source: str, first_row: int = 0) -> Features:
+def as_features(matrix: Any, source: str, first_row: int = 0) -> Rows:
     """Finite float32 rows. The matrix is never changed, and a dense float32 one is not copied."""
     check_shape(matrix, source)
     with np.errstate(over="ignore"):
@@ -70,7 +67,7 @@ def as_features(matrix: Any, source: str, first_row: int = 0) -> Features:
     return features
 
 
-def first_non_finite(features: Features) -> tuple[int, int] | None:
+def first_non_finite(features: Rows) -> tuple[int, int] | None:
     if not isinstance(features, np.ndarray):
         for place in np.flatnonzero(~np.isfinite(features.data))[:1]:
             return int(np.searchsorted(features.indptr, place, "right")) - 1, int(features.indices[place])

@@ -11,11 +11,12 @@ import pyarrow as pa
 from scipy import sparse
 
 from snapstream.errors import InputError
-from snapstream.files.arrays import Features, as_features, check_shape, load_dense, load_sparse
+from snapstream.files.arrays import as_features, check_shape, load_dense, load_sparse
 from snapstream.files.attrs import Attrs, read_attrs
 from snapstream.files.feature_table import FeatureTable
 from snapstream.files.ids import Ids, read_ids
 from snapstream.files.tables import CHUNK_ROWS, TABLE_SUFFIXES, rows_a_chunk
+from snapstream.model.rows import Rows
 
 FEATURE_SUFFIXES = (".npy", ".npz", *TABLE_SUFFIXES)
 
@@ -26,7 +27,7 @@ _ID_LISTS = {"features": "ids.txt", "arrivals": "arrival-ids.txt"}
 @dataclass(frozen=True)
 class Entities:
     ids: Ids
-    features: Features
+    features: Rows
     attrs: Attrs | None = None
     columns: list[str] | None = None
     """The features' names, where the file gives them."""
@@ -129,7 +130,7 @@ class _Source:
         if len(keys) > 1:
             self._check_keys(keys)
 
-    def _matrix_parts(self, whole: bool) -> Iterator[tuple[None, Features, None]]:
+    def _matrix_parts(self, whole: bool) -> Iterator[tuple[None, Rows, None]]:
         path = self._path
         matrix: Any = load_dense(path) if path.suffix.lower() == ".npy" else load_sparse(path)
         check_shape(matrix, str(path))

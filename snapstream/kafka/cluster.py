@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import TopicPartition
 from aiokafka.conn import create_conn
@@ -14,6 +14,7 @@ from kafka import errors as kafka_errors
 from kafka.admin import ConfigResource
 from kafka.protocol.consumer import IsolationLevel
 
+from snapstream.closing import Closing
 from snapstream.errors import BrokerError, SettingsError
 from snapstream.kafka import background
 from snapstream.kafka.bulk.client import describes_configs
@@ -34,7 +35,7 @@ class Member(NamedTuple):
     partitions: list[int]
 
 
-class Cluster:
+class Cluster(Closing):
     """Topics are called by their short names here: `er`, not `snapstream.er`."""
 
     def __init__(self, connection: Connection) -> None:
@@ -51,12 +52,6 @@ class Cluster:
 
     def close(self) -> None:
         self._admin.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def create_topics(self, partitions: int) -> list[str]:
         """Makes those that are missing, and returns their names."""

@@ -6,11 +6,12 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from aiokafka import ConsumerRebalanceListener, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError
 
+from snapstream.closing import Closing
 from snapstream.errors import BrokerError
 from snapstream.kafka import background
 from snapstream.kafka.bulk.consumer import GROUP_OPTIONS, BulkConsumer, Packed
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 Offsets = dict[TopicPartition, int]
 
 
-class _Blocking:
+class _Blocking(Closing):
     def __init__(self, connection: Connection, **options: Any) -> None:
         async def start() -> BulkConsumer:
             consumer = BulkConsumer(**aiokafka_options(connection), **options)
@@ -39,12 +40,6 @@ class _Blocking:
     def close(self) -> None:
         with suppress(BrokerError):
             background.finish(self._consumer.stop(), timeout=5)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 class Reader(_Blocking):

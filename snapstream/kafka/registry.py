@@ -6,11 +6,12 @@ import time
 import uuid
 from collections.abc import Iterable, Sequence
 from itertools import chain, cycle, islice
-from typing import Literal, Self
+from typing import Literal
 
 from aiokafka import TopicPartition
 from msgspec.structs import replace
 
+from snapstream.closing import Closing
 from snapstream.errors import ModelError
 from snapstream.kafka.cluster import Cluster
 from snapstream.kafka.reader import Reader
@@ -36,7 +37,7 @@ KEPT_MODELS = 5
 """Besides the live one, this many that were live before it, and as many of the newest, are kept."""
 
 
-class Registry:
+class Registry(Closing):
     """Small records are on partition 0 and chunks on the others, so following the pointer is cheap."""
 
     def __init__(self, cluster: Cluster) -> None:
@@ -53,12 +54,6 @@ class Registry:
         self._reader.close()
         if self._writer:
             self._writer.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def poll(self, timeout: float = 0) -> None:
         self._apply(self._reader.poll(timeout))

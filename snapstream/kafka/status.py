@@ -11,6 +11,7 @@ from snapstream.kafka.reader import Reader
 from snapstream.kafka.registry import Registry
 from snapstream.wire.dead_letters import read_notes
 from snapstream.wire.er import ErRecord, decode_er
+from snapstream.wire.models import Manifest
 from snapstream.wire.records import Record
 
 RECENT_RECORDS = 20_000
@@ -28,26 +29,27 @@ def read_status(cluster: Cluster) -> dict[str, Any]:
         for key, end in sorted(cluster.offsets("entities").items())
     }
     live, manifest = catalogue.live, catalogue.live_manifest
+    refusals = Counter(
+        read_notes(record.headers).get("error", "unknown") for record in _recent(cluster, "dlq")
+    )
     return {
-        "model": live
-        and manifest
-        and {
-            "version": live.version,
-            "pinned": live.pinned,
-            "features": manifest.width,
-            "communities": manifest.communities,
-            "published": manifest.published,
-        },
+        "model": _model(manifest, live.pinned) if live and manifest else None,
         "pending_request": catalogue.pending and catalogue.pending.action,
         "workers": [member._asdict() for member in cluster.members(group)],
         "lag": lag,
         "total_lag": sum(lag.values()),
         "hottest_communities": _hottest(cluster, manifest.width) if manifest else [],
-        "refusals": dict(
-            Counter(
-                read_notes(record.headers).get("error", "unknown") for record in _recent(cluster, "dlq")
-            ).most_common()
-        ),
+        "refusals": dict(refusals.most_common()),
+    }
+
+
+def _model(manifest: Manifest, pinned: bool) -> dict[str, Any]:
+    return {
+        "version": manifest.version,
+        "pinned": pinned,
+        "features": manifest.width,
+        "communities": manifest.communities,
+        "published": manifest.published,
     }
 
 

@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager
 from itertools import chain, groupby, starmap, zip_longest
-from typing import Any, Self
+from typing import Any
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaError
 
+from snapstream.closing import Closing
 from snapstream.errors import DeliveryError
 from snapstream.kafka import background
 from snapstream.kafka.bulk.client import BulkClient
@@ -94,7 +95,7 @@ class AsyncWriter:
             ) from error
 
 
-class Writer:
+class Writer(Closing):
     """Writes in the background and in order. A failure is raised by the next call, and by each one after."""
 
     def __init__(self, connection: Connection) -> None:
@@ -133,12 +134,6 @@ class Writer:
             if not self._failure:
                 stopped.result()
                 self._failure = DeliveryError("This producer is closed; make a new one.")
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     async def _pump(self) -> None:
         try:

@@ -17,6 +17,7 @@ from snapstream.model.parts import MAX_BYTES, Parts
 from snapstream.model.placement import Placement, join
 from snapstream.model.ranking import Costs, checked_budget
 from snapstream.model.rows import Rows, as_rows, chunks
+from snapstream.saving import written_whole
 
 _CHUNK_CELLS = 1 << 18  # A chunk's widest array: small enough to stay in the processor's cache.
 _FEWEST_ROWS = 64
@@ -120,10 +121,8 @@ class Model(Parts):
         return model
 
     def save(self, path: str | PathLike[str]) -> None:
-        try:
-            Path(path).write_bytes(self.to_bytes())
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror}; choose another path.") from error
+        with written_whole(Path(path)) as stream:
+            stream.write(self.to_bytes())
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Model":

@@ -1,6 +1,6 @@
 """Feature rows as callers give them, checked and cut into chunks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,15 +11,20 @@ from snapstream.errors import InputError
 Rows: TypeAlias = np.ndarray | sparse.csr_array
 
 
+def real_matrix(values: Any, what: str = "The features") -> Any:
+    """A caller's lists, array or sparse matrix, not copied, once it is sure to hold real numbers."""
+    try:
+        matrix = values if sparse.issparse(values) else np.asarray(values)
+    except (ValueError, TypeError):
+        raise InputError(f"{what} have rows that differ in length; give rows of one length.") from None
+    if matrix.dtype.kind not in "biuf":
+        raise InputError(f"{what} must be real numbers, not {matrix.dtype}; convert them.")
+    return matrix
+
+
 def as_rows(features: Any, width: int) -> Rows:
     """A matrix of that width, without copying its values. A single vector counts as one row."""
-    if not sparse.issparse(features):
-        try:
-            features = np.asarray(features)
-        except ValueError as error:
-            raise InputError(f"The feature rows differ in length; give each {width} numbers.") from error
-    if features.dtype.kind not in "biuf":
-        raise InputError(f"Features must be real numbers, not {features.dtype}; convert them first.")
+    features = real_matrix(features)
     if features.ndim == 1:
         features = features.reshape(1, features.shape[0])
     if features.ndim != 2 or features.shape[1] != width:
@@ -46,3 +51,10 @@ def chunks(rows: Rows, size: int) -> Iterator[tuple[slice, Rows]]:
 
 def dense(rows: Rows) -> np.ndarray:
     return rows if isinstance(rows, np.ndarray) else rows.toarray()
+
+
+def stacked(parts: Sequence[Rows]) -> Rows:
+    """Sparse if any part is."""
+    if any(map(sparse.issparse, parts)):
+        return sparse.vstack(list(map(sparse.csr_array, parts)), format="csr")
+    return np.concatenate(parts)

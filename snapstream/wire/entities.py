@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from snapstream.model.rows import Rows
 from snapstream.wire.dead_letters import DeadLetter, first_origin
-from snapstream.wire.features import INDEX, VALUE, Features, Matrix, Sparse, faulty_rows, to_matrix
+from snapstream.wire.features import INDEX, VALUE, Features, Sparse, faulty_rows, to_matrix
 from snapstream.wire.limits import MAX_ID_BYTES, MAX_VALUE_BYTES, Cause, Refusal
 from snapstream.wire.parsing import (
     MAP_MARKERS,
@@ -45,7 +46,7 @@ class Deletion(NamedTuple):
 class Arrivals:
     """The valid entities of a fetch, as columns in their input order, and what else it held."""
 
-    matrix: Matrix = field(init=False)
+    matrix: Rows = field(init=False)
     ids: list[str] = field(default_factory=list)
     keys: list[bytes] = field(default_factory=list)
     features: list[Features] = field(default_factory=list)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from snapstream.errors import InputError
+from snapstream.model.rows import Rows, real_matrix
 from snapstream.wire.limits import Cause, Refusal
 
 VALUE = np.dtype("<f4")
@@ -23,10 +24,9 @@ class Sparse(msgspec.Struct, gc=False):
 
 
 Features: TypeAlias = bytes | Sparse
-Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 
-def to_matrix(rows: Sequence[Features], width: int) -> Matrix:
+def to_matrix(rows: Sequence[Features], width: int) -> Rows:
     """Dense if every row is. Sparse indices are taken on trust: see `faulty_rows`."""
     forms = set(map(type, rows))
     if Sparse not in forms:
@@ -47,7 +47,7 @@ def _sparsified(row: bytes) -> Sparse:
     return Sparse(indices.astype(INDEX).tobytes(), values[indices].tobytes())
 
 
-def faulty_rows(matrix: Matrix) -> dict[int, Refusal]:
+def faulty_rows(matrix: Rows) -> dict[int, Refusal]:
     """The rows that hold NaN, infinity, or an index that is repeated or out of range."""
     not_finite = Refusal(Cause.NOT_FINITE, "The features hold NaN or infinity.")
     if isinstance(matrix, np.ndarray):
@@ -81,7 +81,7 @@ def dense_start(width: int) -> msgspec.Raw:
     return msgspec.Raw(msgspec.msgpack.encode(bytes(size))[:-size])
 
 
-def to_rows(matrix: Matrix) -> list[bytes] | list[Sparse]:
+def to_rows(matrix: Rows) -> list[bytes] | list[Sparse]:
     if isinstance(matrix, np.ndarray):
         return row_bytes(matrix)
     indices, values = matrix.indices.astype(INDEX).tobytes(), matrix.data.astype(VALUE).tobytes()
@@ -89,17 +89,16 @@ def to_rows(matrix: Matrix) -> list[bytes] | list[Sparse]:
     return [Sparse(indices[start:end], values[start:end]) for start, end in pairwise(ends)]
 
 
-def as_matrix(features: Any) -> Matrix:
-    """A user's array, of any numeric type, as float32 rows."""
-    try:
-        matrix = features if sparse.issparse(features) else np.asarray(features)
-    except ValueError:
-        raise InputError("Features must be rows of numbers, all of one length.") from None
-    if matrix.ndim != 2 or not matrix.shape[1] or matrix.dtype.kind not in "biuf":
-        raise InputError(f"Features must be rows of numbers, not {matrix.dtype} of shape {matrix.shape}.")
+def float32_rows(features: Any) -> Rows:
+    """A user's matrix, of any real type, as it goes on the wire."""
+    matrix = real_matrix(features)
+    if matrix.ndim != 2 or not matrix.shape[1]:
+        raise InputError(f"The features have the shape {matrix.shape}; give a row for each entity.")
+    if isinstance(matrix, np.ndarray) and matrix.dtype == VALUE:
+        return matrix
     with np.errstate(over="ignore"):
-        if isinstance(matrix, np.ndarray):
-            return matrix.astype(VALUE, copy=False)
-        matrix = sparse.csr_array(matrix.astype(VALUE))
-    matrix.sum_duplicates()
+        matrix = matrix.astype(VALUE)
+    if sparse.issparse(matrix):
+        matrix = sparse.csr_array(matrix)
+        matrix.sum_duplicates()
     return matrix

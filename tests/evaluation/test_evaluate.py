@@ -53,7 +53,7 @@ def test_the_table_of_a_folder_without_labels(folder):
 
 def test_mistakes_are_named(folder):
     assert "no relation 'sells'" in str(evaluate(folder, "--relations", "sells").exception)
-    assert "not a teacher" in str(evaluate(folder, "--teacher", "best").exception)
+    assert "'best' is not one of" in evaluate(folder, "--teacher", "best").stderr
     assert "not a folder" in str(evaluate(folder, folder / "missing").exception)
     assert "plot cannot be saved" in str(evaluate(folder, "--plot", "a.doc").exception)
     (folder / "labels.npy").unlink()

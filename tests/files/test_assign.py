@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import trainer
 from snapstream.cli import assign as command
-from snapstream.files.output import csv_lines
+from snapstream.files.csv_output import csv_lines
 from snapstream.files.tables import CHUNK_ROWS
 from snapstream.model import Model
 from trainer.graph.generator import generate

@@ -61,7 +61,6 @@ def test_the_report_says_what_was_learnt_and_what_it_costs():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("--teacher best", "not a teacher"),
         ("--communities 201", "1 to 200"),
         ("--teacher-embeddings short.npy", "3 rows"),
         ("--teacher-embeddings missing.npy", "missing"),

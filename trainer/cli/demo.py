@@ -9,6 +9,7 @@ import typer
 
 from snapstream.cli.settings import connected
 from snapstream.kafka.connection import Connection
+from trainer.cli.options import ClassesByDefault, Seed
 
 
 @partial(connected, optional=True)
@@ -17,11 +18,8 @@ def demo(
     folder: Annotated[
         Path | None, typer.Argument(help="A graph folder; by default, the bundled DBLP-ACM papers.")
     ] = None,
-    communities: Annotated[
-        int | None,
-        typer.Option(min=1, help="By default, the number of classes, or else the root of the entity count."),
-    ] = None,
-    seed: Annotated[int, typer.Option(min=0, help="For training, and for the entities held out.")] = 0,
+    communities: ClassesByDefault = None,
+    seed: Seed = 0,
 ) -> None:
     """Train, stream and match end to end, on an embedded broker unless --broker names one."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -5,20 +5,17 @@ from typing import Annotated
 
 import typer
 
-from snapstream.cli.assign import FeaturesColumn, IdColumn
-from snapstream.cli.settings import AsJson
+from snapstream.cli.options import AsJson, FeaturesColumn, IdColumn
+from trainer.cli.options import ClassesByDefault, TeacherName
 
 
 def evaluate(
     folders: Annotated[list[Path], typer.Argument(metavar="FOLDER...", help="Graph folders.")],
-    teacher: Annotated[str, typer.Option(help="auto, or snapkg for the published method.")] = "auto",
+    teacher: TeacherName = "auto",
     relations: Annotated[
         str | None, typer.Option(help="Use only these relations, between commas; '' for none.")
     ] = None,
-    communities: Annotated[
-        int | None,
-        typer.Option(min=1, help="How many. By default the classes, or the square root of the entity count."),
-    ] = None,
+    communities: ClassesByDefault = None,
     seeds: Annotated[int, typer.Option(min=1, help="How many runs to average.")] = 5,
     as_json: AsJson = False,
     plot: Annotated[
@@ -34,10 +31,8 @@ def evaluate(
 
     from snapstream import progress
     from trainer.graph.folder import find_features
-    from trainer.teachers import choose_teacher
 
     # Mistakes are refused now, not after minutes of training.
-    choose_teacher(teacher)
     for folder in folders:
         find_features(folder)
     if plot:

@@ -1,16 +1,11 @@
 """`snapstream inspect`: what a graph's relations are like, before any training."""
 
-from pathlib import Path
-from typing import Annotated
-
-import typer
-
-from snapstream.cli.assign import FeaturesColumn, IdColumn
-from snapstream.cli.settings import AsJson
+from snapstream.cli.options import AsJson, FeaturesColumn, IdColumn
+from trainer.cli.options import Folder
 
 
 def inspect(
-    folder: Annotated[Path, typer.Argument(help="A graph folder.")],
+    folder: Folder,
     as_json: AsJson = False,
     id_column: IdColumn = None,
     features_column: FeaturesColumn = None,

@@ -2,18 +2,17 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from snapstream.cli.assign import FeaturesColumn, IdColumn
-from snapstream.cli.services import on_stop_signals, run_service
-from snapstream.cli.settings import LogFormat, LogLevel, MetricsHost, MetricsPort, connected
+from snapstream.cli.lifecycle import on_stop_signals, service
+from snapstream.cli.options import FeaturesColumn, IdColumn, MetricsHost, MetricsPort
 from snapstream.kafka.connection import Connection
-from snapstream.monitoring.logs import start_logging
+from trainer.cli.options import Guide, Seed, TeacherName
 
 
-@connected
+@service
 def trainer(
     connection: Connection,
     state: Annotated[Path, typer.Option(help="The folder for the trainer's store.")],
@@ -24,13 +23,9 @@ def trainer(
     communities: Annotated[
         int | None, typer.Option(min=1, help="By default the live model's, or the root of the entity count.")
     ] = None,
-    teacher: Annotated[
-        Literal["auto", "snapkg"], typer.Option(help="The teacher for full refreshes.")
-    ] = "auto",
-    guide: Annotated[
-        Path | None, typer.Option(help="A table of id,label that steers full refreshes.")
-    ] = None,
-    seed: Annotated[int, typer.Option(min=0, help="For training.")] = 0,
+    teacher: TeacherName = "auto",
+    guide: Guide = None,
+    seed: Seed = 0,
     refresh_growth: Annotated[
         float, typer.Option(min=0, help="Refresh lightly once the graph has changed by this share; 0 never.")
     ] = 0.1,
@@ -53,31 +48,24 @@ def trainer(
     features_column: FeaturesColumn = None,
     metrics_host: MetricsHost = "127.0.0.1",
     metrics_port: MetricsPort = 0,
-    log_level: LogLevel = "info",
-    log_format: LogFormat = "text",
 ) -> None:
     """Keep the members on `er` true, and refresh the model while workers run."""
-    start_logging(log_level, log_format == "json")
+    from snapstream.monitoring.server import monitored
+    from snapstream.tuning import tune_process
+    from trainer.service.graphs import GraphFolder
+    from trainer.service.metrics import watch_consumers
+    from trainer.service.refresh import Recipe
+    from trainer.service.service import Service
+    from trainer.service.triggers import Policy
 
-    def serve() -> None:
-        from snapstream.monitoring.server import monitored
-        from snapstream.tuning import tune_process
-        from trainer.service.graphs import GraphFolder
-        from trainer.service.metrics import watch_consumers
-        from trainer.service.refresh import Recipe
-        from trainer.service.service import Service
-        from trainer.service.triggers import Policy
-
-        tune_process()
-        policy = Policy(refresh_growth, retrain_growth, refresh_every, retrain_every, retrain_on_drift)
-        recipe = Recipe(communities, teacher, str(guide.resolve()) if guide else None, seed)
-        with (
-            closing(Service(connection, state, policy, recipe)) as service,
-            monitored(metrics_host, metrics_port, service.health, service.readiness),
-        ):
-            on_stop_signals(service.stop)
-            if not once:
-                watch_consumers(connection, watch_group or [connection.matcher_group])
-            service.run(GraphFolder(graph, id_column, features_column) if graph else None, once)
-
-    run_service(serve)
+    tune_process()
+    policy = Policy(refresh_growth, retrain_growth, refresh_every, retrain_every, retrain_on_drift)
+    recipe = Recipe(communities, teacher, str(guide.resolve()) if guide else None, seed)
+    with (
+        closing(Service(connection, state, policy, recipe)) as running,
+        monitored(metrics_host, metrics_port, running.health, running.readiness),
+    ):
+        on_stop_signals(running.stop)
+        if not once:
+            watch_consumers(connection, watch_group or [connection.matcher_group])
+        running.run(GraphFolder(graph, id_column, features_column) if graph else None, once)

@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
-from snapstream.cli.assign import FeaturesColumn, IdColumn
+from snapstream.cli.options import FeaturesColumn, IdColumn
 from snapstream.errors import InputError
+from trainer.cli.options import Folder, Guide, Seed, TeacherName
 
 
 def train(
-    folder: Annotated[Path, typer.Argument(help="A graph folder.")],
+    folder: Folder,
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
     communities: Annotated[
         int | None,
@@ -18,11 +19,9 @@ def train(
             min=1, help="How many. By default the square root of the entity count, or a guide's types."
         ),
     ] = None,
-    teacher: Annotated[str, typer.Option(help="auto, or snapkg for the published method.")] = "auto",
-    guide: Annotated[
-        Path | None, typer.Option(help="A table of id,label for a few entities of known type.")
-    ] = None,
-    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same model.")] = 0,
+    teacher: TeacherName = "auto",
+    guide: Guide = None,
+    seed: Seed = 0,
     teacher_embeddings: Annotated[
         Path | None,
         typer.Option(help="A .npy file of your own embeddings, a row an entity, in place of a teacher."),
@@ -33,7 +32,6 @@ def train(
     """Learn a graph's communities, and write a model that places new entities from their features alone."""
     from snapstream import progress
     from snapstream.files.arrays import load_dense
-    from snapstream.files.output import written_whole
     from trainer.graph.graph import Graph
     from trainer.graph.labels import read_labels
     from trainer.teachers import FixedEmbeddings, choose_teacher
@@ -52,7 +50,6 @@ def train(
         from trainer.evaluation.training_report import training_report
 
         fit = training.train(graph, communities, seed, chosen, types)
-        with written_whole(output) as file:
-            file.write(fit.model.to_bytes())
+        fit.model.save(output)
         report = training_report(graph, fit, None if teacher_embeddings else teacher, types)
     print(f"Wrote model {fit.model.version} to {output}.\n\n{report}")

@@ -10,6 +10,7 @@ from snapstream.files.entities import Entities
 from trainer.evaluation.holdout import hold_out
 from trainer.graph.folder import load_arrivals, load_labels, load_matches
 from trainer.graph.graph import Graph
+from trainer.graph.labels import class_count
 
 EXAMPLE = Path(__file__).with_name("dblp-acm")
 
@@ -28,7 +29,7 @@ class Scenario:
 def load_scenario(folder: Path, seed: int) -> Scenario:
     graph = Graph.load(folder)
     labels = load_labels(folder, graph)
-    classes = None if labels is None else len(np.unique(labels[labels >= 0]))
+    classes = class_count(labels)
     if arrivals := load_arrivals(folder, columns=graph.columns):
         return Scenario(graph, arrivals, classes, matches=load_matches(folder, graph, arrivals))
     known, _, rows = hold_out(graph, seed)

@@ -7,6 +7,7 @@ import numpy as np
 from trainer.evaluation.text import text_table
 from trainer.graph.graph import Graph
 from trainer.graph.homophily import RelationProfile, profile_relations
+from trainer.graph.labels import class_count
 from trainer.graph.verdict import judge
 
 SHOWN_RELATIONS = 30
@@ -15,12 +16,11 @@ SHOWN_RELATIONS = 30
 def inspection(graph: Graph, labels: np.ndarray | None) -> dict[str, Any]:
     """Plain values, ready for JSON."""
     profiles = profile_relations(graph, labels)
-    known = np.empty(0) if labels is None else labels[labels >= 0]
     return {
         "entities": len(graph),
         "features": graph.features.shape[1],
-        "labelled": len(known),
-        "classes": len(np.unique(known)),
+        "labelled": 0 if labels is None else int((labels >= 0).sum()),
+        "classes": class_count(labels) or 0,
         "relations": list(map(_relation, profiles)),
         "rank_correlation": rank_correlation(profiles),
         "verdict": judge(profiles),

@@ -1,5 +1,6 @@
 """Figures for `evaluate` and the docs."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -8,11 +9,12 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
 from snapstream.errors import InputError
-from snapstream.files.output import written_whole
+from snapstream.saving import written_whole
 
 Panel = Callable[[Axes], None]
 
 _MARKERS = "os^D"
+_NAME_GAP = 0.025
 
 
 def plot_format(path: Path) -> str:
@@ -43,13 +45,18 @@ def accuracy_against_homophily(
     """`graphs` gives each one's name and homophily, and `accuracy` each method's score on them."""
     for marker, (method, scores) in zip(_MARKERS, accuracy.items(), strict=False):
         axes.scatter([homophily for _, homophily in graphs], scores, marker=marker, label=method)
-    for place, (name, homophily) in enumerate(graphs):
+    name_at = -math.inf
+    for place, (name, homophily) in sorted(enumerate(graphs), key=lambda each: each[1][1]):
         heights = [scores[place] for scores in accuracy.values()]
-        axes.vlines(homophily, min(heights), max(heights), color="0.8", zorder=0)
-        # Upright, since graphs of like homophily stand close together.
-        axes.text(homophily, min(heights) - 2, name, rotation=90, ha="center", va="top", size=7)
+        # Graphs of like homophily stand close together, so names stand upright, apart, on a line to each.
+        name_at = max(homophily, name_at + _NAME_GAP)
+        axes.plot(
+            [name_at, homophily, homophily], [0, min(*heights, 10), max(heights)], color="0.8", zorder=0
+        )
+        axes.text(name_at, -1, name, rotation=90, ha="center", va="top", size=7)
+    axes.set_yticks(range(0, 101, 20))
     axes.set(
-        xlabel="edge homophily of the best relation", ylabel="ACC (%)", xlim=(-0.03, 1.03), ylim=(0, 105)
+        xlabel="edge homophily of the best relation", ylabel="ACC (%)", xlim=(-0.03, 1.03), ylim=(-35, 105)
     )
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from snapstream.files.arrays import Features
+from snapstream.model.rows import Rows
 from snapstream.progress import track
 from trainer.evaluation import routes
 from trainer.evaluation.quality import HeldOut
@@ -38,7 +38,7 @@ class Recall:
 
 
 def duplicate_recall(
-    graph: Graph, arrivals: Features, matches: np.ndarray, communities: int | None, seeds: int, teacher: str
+    graph: Graph, arrivals: Rows, matches: np.ndarray, communities: int | None, seeds: int, teacher: str
 ) -> Recall:
     runs = []
     for seed in track(range(seeds), "Routing duplicates", seeds):

@@ -4,8 +4,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from snapstream.errors import InputError
 from trainer.evaluation.quality import Score, Trial, held_out_models
 from trainer.evaluation.recall import Recall, duplicate_recall, link_recall
@@ -13,6 +11,7 @@ from trainer.evaluation.text import text_table
 from trainer.graph.folder import load_arrivals, load_labels, load_matches
 from trainer.graph.graph import Graph
 from trainer.graph.homophily import edge_homophily
+from trainer.graph.labels import class_count
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ def evaluate_folder(folder: Path, settings: Settings) -> Report:
     arrivals = load_arrivals(folder, columns=graph.columns, **columns)
     matches = load_matches(folder, graph, arrivals) if arrivals else None
     teacher, seeds = settings.teacher, settings.seeds
-    count = settings.communities or (None if labels is None else len(np.unique(labels[labels >= 0])))
+    count = settings.communities or class_count(labels)
     report = Report(folder.resolve().name, teacher, seeds)
 
     if arrivals and matches is not None:

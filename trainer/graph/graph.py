@@ -11,6 +11,7 @@ from snapstream.errors import InputError
 from snapstream.files.arrays import as_features
 from snapstream.files.attrs import Attrs
 from snapstream.files.ids import Ids
+from snapstream.model.rows import real_matrix
 
 
 class Graph:
@@ -34,7 +35,7 @@ class Graph:
         attrs: Sequence[dict[str, Any]] | None = None,
         columns: Iterable[str] | None = None,
     ) -> None:
-        self.features: Any = as_features(_as_matrix(features, "The features"), "Graph")
+        self.features: Any = as_features(real_matrix(features), "Graph")
         if isinstance(self.features, np.ndarray):
             self.features = self.features.view()
             self.features.flags.writeable = False
@@ -112,13 +113,6 @@ def edge_matrix(sources: np.ndarray, targets: np.ndarray, entities: int) -> spar
     return sparse.coo_array((np.ones(len(sources), np.float32), (sources, targets)), (entities, entities))
 
 
-def _as_matrix(matrix: Any, what: str) -> Any:
-    try:
-        return matrix if sparse.issparse(matrix) else np.asarray(matrix)
-    except (ValueError, TypeError):
-        raise InputError(f"{what} must be a numpy or scipy.sparse matrix, with rows of one length.") from None
-
-
 def _copied_attrs(attrs: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     if not all(isinstance(row, Mapping) for row in attrs):
         raise InputError("Attrs must be a sequence with a dict for each entity.")
@@ -133,11 +127,11 @@ def _checked_relations(relations: Mapping[str, Any], entities: int) -> dict[str,
 
 def _checked_edges(name: str, adjacency: Any, entities: int) -> sparse.coo_array:
     """A copy with each edge once, in order, so that no result depends on how the edges were listed."""
-    matrix = _as_matrix(adjacency, f"The relation {name!r}")
-    if matrix.shape != (entities, entities) or matrix.dtype.kind not in "biuf":
+    matrix = real_matrix(adjacency, f"The edges of {name!r}")
+    if matrix.shape != (entities, entities):
         raise InputError(
-            f"The relation {name!r} is {matrix.dtype} of shape {matrix.shape}; give a numeric matrix of "
-            f"shape ({entities}, {entities}), a row and a column for each entity."
+            f"The relation {name!r} has the shape {matrix.shape}; give a matrix of shape "
+            f"({entities}, {entities}), a row and a column for each entity."
         )
     edges = sparse.coo_array(matrix if sparse.issparse(matrix) else matrix.astype(np.float32))
     if not (edges.data >= 0).all():

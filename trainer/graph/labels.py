@@ -105,3 +105,7 @@ def _whole_number(name: str) -> int | None:
     except ValueError:
         return None
     return int(number) if number.is_integer() and -1 <= number < 2**53 else None
+
+
+def class_count(labels: np.ndarray | None) -> int | None:
+    return None if labels is None else len(np.unique(labels[labels >= 0]))

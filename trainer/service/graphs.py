@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from snapstream.errors import InputError
 from snapstream.files.ids import Ids
-from snapstream.wire.features import Features, Matrix, to_matrix, to_rows
+from snapstream.model.rows import Rows, stacked
+from snapstream.wire.features import Features, to_matrix, to_rows
 from snapstream.wire.limits import MAX_VALUE_BYTES, Refusal
 from snapstream.wire.parsing import pack, pack_attrs
 from snapstream.wire.records import GRAPH_ORIGIN
@@ -98,7 +98,7 @@ def stored_graph(store: Store) -> Graph:
     width = store.note("width")
     rows: list[int] = []
     ids: list[str] = []
-    parts: list[Matrix] = []
+    parts: list[Rows] = []
     last = 0
     with store.snapshot():
         while (found := store.entities_after(last, chunk_rows(width)))[0]:
@@ -120,10 +120,4 @@ def stored_graph(store: Store) -> Graph:
         names[kind]: edge_matrix(sources[edges], targets[edges], len(rows))
         for kind, edges in zip(kinds.tolist(), np.split(whole, starts[1:]), strict=False)
     }
-    return Graph(_stacked(parts), relations, ids=ids, columns=columns)
-
-
-def _stacked(parts: list[Matrix]) -> Matrix:
-    if any(map(sparse.issparse, parts)):
-        return sparse.vstack(list(map(sparse.csr_array, parts)), format="csr")
-    return np.concatenate(parts)
+    return Graph(stacked(parts), relations, ids=ids, columns=columns)

@@ -62,13 +62,8 @@ class Reconciler:
                 if seen[entity.id].get(place) != stamp:
                     seen[entity.id][place] = members[entity.id, *place] = stamp
                     attrs, origin = msgspec.Raw(entity.attrs or b""), unpack_origin(entity.origin)
-                    values.append(
-                        pack(
-                            ErRecord(
-                                entity.id, "member", community, confidence, model.version, attrs, origin, row
-                            )
-                        )
-                    )
+                    placed = community, confidence, model.version
+                    values.append(pack(ErRecord(entity.id, "member", *placed, attrs, origin, row)))
 
         removals, kept = [], []
         for entity in entities:
