@@ -80,12 +80,15 @@ class Producer(Closing):
         """For the trainer. An edge may come before its entities."""
         self.send_edges([(source, relation, target)])
 
-    def send_edges(self, edges: Iterable[tuple[Id, str, Id]]) -> None:
-        remaining = iter(edges)
+    def send_edges(self, edges: Iterable[tuple[Id, str, Id]]) -> int:
+        """Returns how many there were."""
+        remaining, count = iter(edges), 0
         while chunk := list(islice(remaining, _CHUNK_ROWS)):
             sources, relations, targets = map(_names, zip(*chunk, strict=True))
             values = list(map(pack, map(checked_edge, sources, relations, targets)))
             self._writer.write(Outgoing(self._edges, list(map(str.encode, sources)), values))
+            count += len(chunk)
+        return count
 
     def flush(self) -> None:
         self._writer.flush()

@@ -1,5 +1,6 @@
 """Entities from a features file of any format, in chunks."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -44,14 +45,17 @@ def read_entities(
     attrs_path: str | PathLike[str] | None = None,
     columns: Sequence[str] | None = None,
     id_prefix: str = "",
+    check_first: bool = False,
 ) -> Iterator[Entities]:
     """Chunks of a file's entities, with a table's features put in the order of `columns`.
 
     Ids come from the id column, or the graph folder's list beside the file, or the row numbers.
-    An id that is repeated far apart is refused only after the last chunk.
+    A mistake may be found after earlier chunks were handed out, unless `check_first` reads the file twice.
     """
     source = _Source(Path(path), id_column, features_column, columns, id_prefix)
     if attrs_path is None:
+        if check_first:
+            deque(source.chunks(), 0)
         yield from source.chunks()
         return
     attrs = read_attrs(Path(attrs_path), _all_ids(source), source.key_name)

@@ -37,10 +37,7 @@ class Ids(Sequence[str]):
 
     def check(self, error: Callable[[str, int], InputError]) -> None:
         """Refuses an id that is empty, too long or repeated."""
-        lengths = pc.binary_length(self.text).to_numpy()
-        for row in np.flatnonzero((lengths == 0) | (lengths > MAX_ID_BYTES))[:1]:
-            fault = f"over {MAX_ID_BYTES} bytes; shorten it" if lengths[row] else "empty; fill it in"
-            raise error(f"the id is {fault}", int(row))
+        check_lengths(self.text, "id", error)
         # Codes are given in order of first appearance, so they count up until the first repeat.
         codes = self.text.dictionary_encode().indices.to_numpy()
         for row in np.flatnonzero(codes != np.arange(len(codes)))[:1]:
@@ -70,6 +67,15 @@ class Ids(Sequence[str]):
 
     def __repr__(self) -> str:
         return f"Ids({list(self[:5])}, {len(self)} in all)"
+
+
+def check_lengths(
+    text: pa.Array | pa.ChunkedArray, what: str, error: Callable[[str, int], InputError], first_row: int = 0
+) -> None:
+    lengths = pc.binary_length(text).to_numpy()
+    for row in np.flatnonzero((lengths == 0) | (lengths > MAX_ID_BYTES))[:1]:
+        fault = f"over {MAX_ID_BYTES} bytes; shorten it" if lengths[row] else "empty; fill it in"
+        raise error(f"the {what} is {fault}", first_row + int(row))
 
 
 def as_text(table: Table, column: int, cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

@@ -9,9 +9,9 @@ import pyarrow as pa
 from snapstream.errors import InputError
 from snapstream.files.arrays import load_dense
 from snapstream.files.ids import as_text, rows_described
+from snapstream.files.names import Names
 from snapstream.files.tables import Table, fold, open_table
 from trainer.graph.graph import Graph
-from trainer.graph.names import Names
 
 _LABEL = ("label", "labels", "class", "type", "category", "community")
 # Among numbers these can only mean "missing"; among names, NA may be North America.
