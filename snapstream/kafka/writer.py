@@ -14,7 +14,7 @@ from aiokafka.errors import KafkaError
 from snapstream.closing import Closing
 from snapstream.errors import DeliveryError
 from snapstream.kafka import background
-from snapstream.kafka.bulk.client import BulkClient
+from snapstream.kafka.bulk.client import TRICKLE_BYTES, TRICKLE_SECONDS, BulkClient
 from snapstream.kafka.bulk.partitioner import partitions_of
 from snapstream.kafka.bulk.record_batches import OutgoingBatch, TopicPacker
 from snapstream.kafka.connection import Connection
@@ -104,7 +104,7 @@ class Writer(Closing):
         self._changed = threading.Condition()
         self._waiting: list[Outgoing] = []
         self._waiting_bytes = 0
-        self._pumping = False
+        self._pumping = self._flushing = False
         self._failure: BaseException | None = None
 
     def write(self, records: Outgoing) -> None:
@@ -122,7 +122,9 @@ class Writer(Closing):
 
     def flush(self) -> None:
         with self._changed:
+            self._flushing = True
             self._changed.wait_for(lambda: not self._pumping)
+            self._flushing = False
             if self._failure:
                 raise self._failure
 
@@ -140,6 +142,8 @@ class Writer(Closing):
             while waiting := self._take_waiting():
                 for records in _merged(waiting):
                     await self._writer.write(records)
+                if self._waiting_bytes < TRICKLE_BYTES and not self._flushing:
+                    await asyncio.sleep(TRICKLE_SECONDS)
         except BaseException as error:
             with self._changed:
                 self._failure, self._pumping = error, False

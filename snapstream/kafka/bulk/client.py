@@ -1,6 +1,7 @@
 """aiokafka's client, changed through its private parts: it copies no batch, and waits for its brokers."""
 
 import asyncio
+import time
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -13,6 +14,9 @@ from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.protocol.types import Int32, String
 
 from snapstream.kafka.bulk.record_batches import HEADER_BYTES
+
+TRICKLE_BYTES, TRICKLE_SECONDS = 128 << 10, 0.005
+"""After moving fewer bytes, a client pauses: a request for every few records would take a whole core."""
 
 _PAUSE_SECONDS = 0.25
 _DESCRIBE_CONFIGS = 32
@@ -31,21 +35,32 @@ class BulkClient(AIOKafkaClient):
     fetched: dict[TopicPartition, bytes | memoryview]
     """The batches of the latest fetch. aiokafka takes no views, so it gets an empty batch in their place."""
 
+    _next_fetch: dict[int, float]
+
     @classmethod
     def take_over(cls, client: AIOKafkaClient) -> None:
         """Producers and consumers make their own client, and take no class for it."""
-        client.__class__, client.fetched = cls, {}
+        client.__class__, client.fetched, client._next_fetch = cls, {}, {}
 
     async def send(self, node: int, request: Any, **where: Any) -> Any:
+        if isinstance(request, FetchRequest):
+            return await self._fetch(node, request)
         if isinstance(request, ProduceRequest):
             request = _PartedProduceRequest(None, request.required_acks, request._timeout, request._topics)
-        response = await super().send(node, request, **where)
-        if isinstance(request, FetchRequest):
-            for topic, partitions in response.topics:
-                for place, (partition, *facts, batches) in enumerate(partitions):
-                    if batches:
-                        self.fetched[TopicPartition(topic, partition)] = batches
-                        partitions[place] = (partition, *facts, _EMPTY_BATCH)
+        return await super().send(node, request, **where)
+
+    async def _fetch(self, node: int, request: FetchRequest) -> Any:
+        await asyncio.sleep(self._next_fetch.pop(node, 0) - time.monotonic())
+        response = await super().send(node, request)
+        size = 0
+        for topic, partitions in response.topics:
+            for place, (partition, *facts, batches) in enumerate(partitions):
+                if batches:
+                    self.fetched[TopicPartition(topic, partition)] = batches
+                    partitions[place] = (partition, *facts, _EMPTY_BATCH)
+                    size += len(batches)
+        if size < TRICKLE_BYTES:
+            self._next_fetch[node] = time.monotonic() + TRICKLE_SECONDS
         return response
 
     async def bootstrap(self) -> None:
