@@ -5,9 +5,9 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from snapstream.saving import written_whole
+from tests.support.needs import ROOT
 from trainer.evaluation.text import text_table
 
-ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/performance.md"
 
 

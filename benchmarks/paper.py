@@ -11,7 +11,8 @@ import numpy as np
 import typer
 from scipy.stats import spearmanr
 
-from benchmarks.pages import ROOT, replace_section
+from benchmarks.pages import replace_section
+from tests.support.needs import ROOT, SHARED_DATA
 from trainer.evaluation.plots import accuracy_against_homophily, save_panels
 from trainer.evaluation.quality import Score, Trial, held_out_models
 from trainer.evaluation.text import text_table
@@ -189,9 +190,7 @@ def main(
     sections: Annotated[
         list[str] | None, typer.Argument(help=f"Of {', '.join(SECTIONS)}; all by default.")
     ] = None,
-    data: Annotated[Path, typer.Option(help="Holds graphs/NAME for each graph.")] = ROOT.parent
-    / "shared"
-    / "data",
+    data: Annotated[Path, typer.Option(help="Holds graphs/NAME for each graph.")] = SHARED_DATA,
     docs: Annotated[Path, typer.Option(help="Holds quality.md.")] = ROOT / "docs",
     seeds: Annotated[int, typer.Option(min=1, help="The page's text says five.")] = 5,
     graphs: Annotated[str, typer.Option(help="The graphs to score, between commas.")] = ",".join(GRAPHS),

@@ -9,7 +9,8 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from benchmarks.pages import ROOT, replace_section
+from benchmarks.pages import replace_section
+from tests.support.needs import ROOT, SHARED_DATA
 from trainer import Graph, train
 from trainer.evaluation.holdout import hold_out
 from trainer.evaluation.routes import duplicate_curve, faiss_curve, link_curve, recall_at, target_recall
@@ -68,7 +69,7 @@ def table(measure: Callable[[Path, int, int], Figures], data: Path, sets: dict[s
 
 
 def main(
-    data: Annotated[Path, typer.Option(help="Holds graphs/ and duplicates/.")] = ROOT.parent / "shared/data",
+    data: Annotated[Path, typer.Option(help="Holds graphs/ and duplicates/.")] = SHARED_DATA,
     docs: Annotated[Path, typer.Option(help="Holds routes.md.")] = ROOT / "docs",
     seeds: Annotated[int, typer.Option(min=1, help="The page's text says three.")] = 3,
 ) -> None:

@@ -198,7 +198,7 @@ def main() -> None:
     parser.add_argument(
         "parts", nargs="*", default=["peers"], help="peers, workers, sizing, inputs, or an input's name"
     )
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--write", action="store_true", help="put the tables in the docs")
     arguments = parser.parse_args()
     page = PAGE if arguments.write else None

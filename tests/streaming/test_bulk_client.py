@@ -7,7 +7,8 @@ from aiokafka.protocol.produce import ProduceRequest, ProduceRequest_v7
 from hypothesis import given
 from hypothesis import strategies as st
 
-from snapstream.kafka.bulk.client import BulkClient, _Frames, _PartedProduceRequest
+from snapstream.kafka.bulk.client import BulkClient
+from snapstream.kafka.bulk.frames import Frames, PartedProduceRequest
 
 parts = st.lists(st.binary(max_size=300), min_size=1, max_size=4)
 
@@ -18,7 +19,7 @@ def test_a_request_in_parts_has_aiokafka_s_own_bytes(batches):
         request = kind(None, -1, 1000, [("é", batches), ("empty", [])])
         return b"header" + request.build(ProduceRequest_v7).encode()
 
-    ours = encoded(_PartedProduceRequest, batches)
+    ours = encoded(PartedProduceRequest, batches)
     theirs = encoded(ProduceRequest, [(partition, b"".join(batch)) for partition, batch in batches])
     assert (len(ours), b"".join(ours.parts)) == (len(theirs), theirs)
 
@@ -26,7 +27,7 @@ def test_a_request_in_parts_has_aiokafka_s_own_bytes(batches):
 @given(st.lists(st.binary(min_size=4, max_size=300), max_size=5), st.integers(1, 400))
 def test_answers_are_handed_over_whole_however_they_are_cut(answers, most):
     handed = []
-    frames = _Frames(Mock(_requests=[(0, Mock(), None)], _handle_frame=handed.append))
+    frames = Frames(Mock(_requests=[(0, Mock(), None)], _handle_frame=handed.append))
     unread = b"".join(len(answer).to_bytes(4) + answer for answer in answers)
     while unread:
         buffer = frames.get_buffer(-1)

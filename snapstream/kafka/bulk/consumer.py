@@ -141,7 +141,8 @@ class BulkConsumer(AIOKafkaConsumer):
                 if count:
                     yield packed
         if taken := _MAX_RECORDS - room:
-            self._ask_for(min(most_bytes, (most_bytes - room_bytes) * _MAX_RECORDS * 9 // (10 * taken)))
+            record_bytes = (most_bytes - room_bytes) / taken
+            self._ask_for(min(most_bytes, int(0.9 * _MAX_RECORDS * record_bytes)))
 
     def _ask_for(self, size: int) -> None:
         """About what one `fetch` takes, over all brokers: less wastes requests, and more fills memory."""
