@@ -29,7 +29,7 @@ async def main():
         async for event in stream.events():
             message = event.message
             origin = (round(message.timestamp * 1000), message.partition, message.offset)
-            for topic, [key], [value], [partition], _ in route_lean([event.value], [origin]):
+            for topic, [key], [value], [partition], *_ in route_lean([event.value], [origin]):
                 await outputs[topic].send(key=key, value=value, partition=int(partition))
 
     tune_process()
