@@ -83,7 +83,7 @@ class Track:
         return float(np.mean(sample)) * self._system.count(name) / self._scenario.entities
 
     def run(self, contender: str, copies: int = 1) -> Result:
-        """Measured from when a tenth of the output is there, so start-up is left out, to its end."""
+        """Measured once all copies together have written a tenth of the output, to leave start-up out."""
         system, share = self._system, _STOCK_SHARE if contender == STOCK else 1
         self._empty_outputs()
         ends = system.cluster.offsets("entities")
@@ -102,9 +102,11 @@ class Track:
             count = wait_for(routed, f"{contender}'s output", 600)
             return np.array([count, sum(map(cpu_seconds, processes)), time.monotonic()])
 
+        before_all_joined = 0
         if copies > 1:
             system.workers(copies)
-        warm = sample(_WARM_SHARE * total)
+            before_all_joined = system.count("lp")
+        warm = sample(before_all_joined + _WARM_SHARE * total)
         count, cpu, wall = sample(total - refused) - warm
         system.drained()
         megabytes = max(map(peak_megabytes, processes))
