@@ -107,6 +107,8 @@ class _ConsumerThread(stock.AIOKafkaConsumerThread):
 
     def _create_worker_consumer(self, transport: Any) -> BulkConsumer:
         options = aiokafka_options(self.app.connection) | GROUP_OPTIONS
+        # A worker with few partitions then gets fetches as large as one with many.
+        options["max_partition_fetch_bytes"] = MAX_FETCH_BYTES
         return BulkConsumer(EXPIRED.inc, group_id=self.app.conf.id, **options)
 
     async def next_batch(self) -> Batch:

@@ -60,7 +60,6 @@ class BulkConsumer(AIOKafkaConsumer):
             auto_offset_reset="none",
             isolation_level="read_committed",
             fetch_max_bytes=_LEAST_FETCH_BYTES,
-            max_partition_fetch_bytes=MAX_FETCH_BYTES,
             consumer_timeout_ms=1000,
             metadata_max_age_ms=10_000,
             **options,
