@@ -16,7 +16,7 @@ from trainer.evaluation.holdout import hold_out
 from trainer.evaluation.routes import duplicate_curve, faiss_curve, link_curve, recall_at, target_recall
 from trainer.evaluation.text import text_table
 from trainer.graph.folder import load_arrivals, load_matches
-from trainer.projector.held_links import held_links
+from trainer.link_routes.held_links import held_links
 
 DUPLICATES = {"dblp-acm": 64, "amazon-google": 64, "amazon-google-minilm": 64}
 LINKS = {"fb15k-237": 64, "cora": 64, "chameleon": 64, "texas": 12, "wisconsin": 12}

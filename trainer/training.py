@@ -9,10 +9,10 @@ import numpy as np
 from snapstream.errors import InputError
 from snapstream.model import Model
 from snapstream.model.parts import MAX_COMMUNITIES, MAX_RELATIONS, MAX_TABLE_ROWS
+from trainer.communities import continuity
+from trainer.communities.lessons import communities_of, embeddings_of
 from trainer.graph.graph import Graph
-from trainer.projector import continuity
 from trainer.projector.drift import DRIFT_THRESHOLD, drift
-from trainer.projector.lessons import communities_of, embeddings_of
 from trainer.projector.student import Student
 from trainer.teachers import Teacher, choose_teacher
 

@@ -18,7 +18,7 @@ _FIRST = 1e30
 _NONE = np.empty(0, np.int32)
 
 
-class Batch:
+class ScoredRows:
     def __init__(self, parts: Parts, costs: Costs, rows: Rows) -> None:
         self._parts, self._costs = parts, costs
         self.embedding = parts.projector.embed(parts.scaling.apply(rows))

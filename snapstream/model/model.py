@@ -12,7 +12,7 @@ import numpy as np
 
 from snapstream.errors import InputError, ModelError
 from snapstream.model import file
-from snapstream.model.batch import MAX_TARGETS, Batch
+from snapstream.model.batch import MAX_TARGETS, ScoredRows
 from snapstream.model.parts import MAX_BYTES, Parts
 from snapstream.model.placement import Placement, join
 from snapstream.model.ranking import Costs, checked_budget
@@ -144,9 +144,9 @@ class Model(Parts):
     def _costs(self) -> Costs:
         return Costs(self.sizes)
 
-    def _batches(self, rows: Rows, targets: int = 0) -> Iterator[tuple[slice, Batch]]:
+    def _batches(self, rows: Rows, targets: int = 0) -> Iterator[tuple[slice, ScoredRows]]:
         for span, chunk in chunks(rows, self._chunk_rows(rows, targets)):
-            yield span, Batch(self, self._costs, chunk)
+            yield span, ScoredRows(self, self._costs, chunk)
 
     def _chunk_rows(self, rows: Rows, targets: int = 0) -> int:
         dense_width = self.width if isinstance(rows, np.ndarray) or self.scaling.centred else 0

@@ -7,7 +7,7 @@ from trainer.evaluation.holdout import hold_out
 from trainer.graph.folder import load_arrivals, load_matches
 from trainer.graph.generator import Relation, generate
 from trainer.graph.graph import edge_matrix
-from trainer.projector.held_links import held_links
+from trainer.link_routes.held_links import held_links
 from trainer.teachers import FixedEmbeddings
 
 

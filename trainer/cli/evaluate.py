@@ -30,7 +30,7 @@ def evaluate(
     from dataclasses import asdict
 
     from snapstream import progress
-    from trainer.graph.folder import find_features
+    from trainer.graph.reading import find_features
 
     # Mistakes are refused now, not after minutes of training.
     for folder in folders:

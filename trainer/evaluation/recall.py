@@ -9,7 +9,7 @@ from snapstream.progress import track
 from trainer.evaluation import routes
 from trainer.evaluation.quality import HeldOut
 from trainer.graph.graph import Graph
-from trainer.projector.held_links import HeldLinks, held_links
+from trainer.link_routes.held_links import HeldLinks, held_links
 from trainer.training import train
 
 DUPLICATE_BUDGET, LINK_BUDGET = 0.05, 0.1

@@ -11,8 +11,8 @@ import numpy as np
 
 from snapstream.model import Model
 from snapstream.model.rows import Rows, chunks
+from trainer.link_routes.held_links import HeldLinks, link_outcomes
 from trainer.numerics.rows import CHUNK, shares_of
-from trainer.projector.held_links import HeldLinks, link_outcomes
 
 BUDGETS = (0, 0.01, 0.02, 0.03, 0.04, 0.05, 0.06, 0.08, 0.1, 0.12, 0.15, 0.2, 0.3)
 

@@ -7,7 +7,10 @@ from scipy import sparse
 
 from snapstream.files.edges import EdgeTable
 from snapstream.files.ids import Ids, rows_of_known
-from trainer.graph.graph import edge_matrix
+
+
+def edge_matrix(sources: np.ndarray, targets: np.ndarray, entities: int) -> sparse.coo_array:
+    return sparse.coo_array((np.ones(len(sources), np.float32), (sources, targets)), (entities, entities))
 
 
 def read_edges(path: Path, ids: Ids) -> dict[str, sparse.coo_array]:

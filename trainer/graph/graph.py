@@ -12,6 +12,8 @@ from snapstream.files.arrays import as_features
 from snapstream.files.attrs import Attrs
 from snapstream.files.ids import Ids
 from snapstream.model.rows import real_matrix
+from trainer.graph.edges import edge_matrix
+from trainer.graph.reading import read_folder
 
 
 class Graph:
@@ -62,9 +64,10 @@ class Graph:
         folder: str | PathLike[str], *, id_column: str | None = None, features_column: str | None = None
     ) -> "Graph":
         """Reads a graph folder. The two names choose columns of a features table, where that is ambiguous."""
-        from trainer.graph.folder import load_graph
-
-        return load_graph(folder, id_column=id_column, features_column=features_column)
+        entities, relations = read_folder(folder, id_column, features_column)
+        return Graph(
+            entities.features, relations, ids=entities.ids, attrs=entities.attrs, columns=entities.columns
+        )
 
     def subgraph(self, rows: Any) -> "Graph":
         """These entities (row numbers or a mask), in this order, with the edges between them."""
@@ -107,10 +110,6 @@ class Graph:
             f"Graph({len(self):,} entities, {self.features.shape[1]:,} features, "
             f"{len(self.relations):,} relations, {edges:,} edges)"
         )
-
-
-def edge_matrix(sources: np.ndarray, targets: np.ndarray, entities: int) -> sparse.coo_array:
-    return sparse.coo_array((np.ones(len(sources), np.float32), (sources, targets)), (entities, entities))
 
 
 def _copied_attrs(attrs: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -1,1 +1,1 @@
-"""Distillation of a lesson into the projector, its centroids and its route tables."""
+"""Distilling communities into the projector, and judging the result: its drift, and the gate."""

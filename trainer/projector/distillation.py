@@ -41,7 +41,7 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Schedule:
     steps: int
     rate: float
     decay: float
@@ -75,13 +75,13 @@ def nearest_mean_projector(examples: Examples, hidden: int, rng: np.random.Gener
     return Projector(first, first_bias, second, centroids, -row_norms(placed, squared=True) / 2)
 
 
-def distil(start: Projector, examples: Examples, recipe: Recipe, rng: np.random.Generator) -> Projector:
+def distil(start: Projector, examples: Examples, schedule: Schedule, rng: np.random.Generator) -> Projector:
     if isinstance(examples.scaled, np.ndarray):
-        return _descend(start, examples, recipe, rng)
+        return _descend(start, examples, schedule, rng)
     # Each step costs as much as the first layer is large, and hashed features leave most of it unused.
     used = np.unique(np.append(examples.scaled.indices, 0))
     narrow = replace(examples, scaled=examples.scaled[:, used])
-    trained = _descend(replace(start, first=start.first[used]), narrow, recipe, rng)
+    trained = _descend(replace(start, first=start.first[used]), narrow, schedule, rng)
     first = start.first.copy()
     first[used] = trained.first
     return replace(trained, first=first)
@@ -89,19 +89,21 @@ def distil(start: Projector, examples: Examples, recipe: Recipe, rng: np.random.
 
 # The steps are too small to share, and the result then does not depend on the cores.
 @threadpool_limits.wrap(1)
-def _descend(start: Projector, examples: Examples, recipe: Recipe, rng: np.random.Generator) -> Projector:
+def _descend(start: Projector, examples: Examples, schedule: Schedule, rng: np.random.Generator) -> Projector:
     targets = membership(examples.communities, examples.count)
     if examples.neighbours is not None:
         targets += NEIGHBOURLINESS * (examples.neighbours @ targets - targets)
-    network = Network(start, examples.embeddings.shape[1], recipe.centroids_only)
-    masking, mixing = recipe.masking * examples.spacing**2, recipe.mixing * examples.spacing
-    for step in track(range(recipe.steps), "Distilling", recipe.steps):
+    network = Network(start, examples.embeddings.shape[1], schedule.centroids_only)
+    masking, mixing = schedule.masking * examples.spacing**2, schedule.mixing * examples.spacing
+    for step in track(range(schedule.steps), "Distilling", schedule.steps):
         batch = rng.integers(len(examples.communities), size=BATCH)
         scores, embeddings = network.forward(noisy_copies(examples.scaled, batch, masking, mixing, rng))
         wanted = torch.from_numpy(targets[batch].toarray())
         loss = functional.cross_entropy(scores, wanted, label_smoothing=SMOOTHING)
         error = (embeddings - torch.from_numpy(examples.embeddings[batch])).square().sum() / BATCH
-        done = (step + 1) / recipe.steps
+        done = (step + 1) / schedule.steps
         warming, cooling = 20 * done, 1.5 * (1 - done)
-        network.descend(loss + recipe.imitation * error, recipe.rate * min(warming, 1, cooling), recipe.decay)
+        network.descend(
+            loss + schedule.imitation * error, schedule.rate * min(warming, 1, cooling), schedule.decay
+        )
     return network.projector()

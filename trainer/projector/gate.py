@@ -2,7 +2,7 @@
 
 kept, held = set_aside(graph)
 candidate = train(kept, previous=live).model
-refusal = judge(candidate, live, kept, held)
+rejection = judge(candidate, live, kept, held)
 """
 
 import zlib
@@ -14,11 +14,11 @@ import numpy as np
 from scipy import sparse
 
 from snapstream.model import Model
+from trainer.communities.balance import LIMIT
 from trainer.graph.graph import Graph, edge_matrix
+from trainer.link_routes.counting import count_links
+from trainer.link_routes.held_links import HeldLinks, link_outcomes
 from trainer.numerics.rows import sample_rows, shares_of
-from trainer.projector.balance import LIMIT
-from trainer.projector.held_links import HeldLinks, link_outcomes
-from trainer.projector.links import count_links
 from trainer.projector.noise import trial_copies
 
 HELD_SHARE = 0.05
@@ -32,7 +32,7 @@ Outcomes = tuple[np.ndarray, np.ndarray]
 """For each trial, whether it was found and what share was compared."""
 
 
-class Refusal(NamedTuple):
+class Rejection(NamedTuple):
     reason: Literal["width", "balance", "copies", "links"]
     detail: str
 
@@ -58,13 +58,13 @@ def set_aside(graph: Graph) -> tuple[Graph, Edges]:
 
 def judge(
     candidate: Model, live: Model, graph: Graph, held: Edges | None = None, seed: int = 0
-) -> Refusal | None:
+) -> Rejection | None:
     """Why the candidate must not replace the live model, or None. `graph` and `held` are from `set_aside`."""
     if candidate.width != live.width:
-        return Refusal("width", f"It takes {candidate.width} features, and the live model {live.width}.")
+        return Rejection("width", f"It takes {candidate.width} features, and the live model {live.width}.")
     new, old = _Contender(candidate, graph), _Contender(live, graph)
     if new.largest > max(LIMIT, 1.1 * old.largest) or new.usual > 2 * old.usual:
-        return Refusal(
+        return Rejection(
             "balance",
             f"The largest community is {new.largest:.1f} times the mean and a usual home {new.usual:.1f}, "
             f"against {old.largest:.1f} and {old.usual:.1f}.",
@@ -73,14 +73,14 @@ def judge(
     originals = sample_rows(len(graph), COPIES, rng)
     copies = trial_copies(graph.features[originals], rng)
     if shortfall := _shortfall(*(each.copies(copies, originals, live.er_budget) for each in (new, old))):
-        return Refusal("copies", f"Of noisy copies it finds {shortfall}.")
+        return Rejection("copies", f"Of noisy copies it finds {shortfall}.")
     if held and any(edges.nnz for edges in held.values()):
         found = new.links(held, live.lp_budget)
         # A live model that was trained on the held edges knows the answers, until its tables are recounted.
         if (shortfall := _shortfall(found, old.links(held, live.lp_budget))) and _shortfall(
             found, old.recounted().links(held, live.lp_budget)
         ):
-            return Refusal("links", f"Of held-out links it finds {shortfall}.")
+            return Rejection("links", f"Of held-out links it finds {shortfall}.")
     return None
 
 

@@ -8,15 +8,15 @@ from snapstream.model import Model
 from snapstream.model.projector import Projector
 from snapstream.model.rows import chunks
 from snapstream.model.scaling import Scaling
+from trainer.communities.balance import hold_balance, homes_of, split_crowds
+from trainer.communities.neighbours import community_spacing, find_neighbours
+from trainer.communities.settling import settle
 from trainer.graph.graph import Graph
+from trainer.link_routes.counting import count_links
 from trainer.numerics.rows import CHUNK, sample_rows
 from trainer.numerics.scaling import fit_scaling, scale
-from trainer.projector.balance import hold_balance, homes_of, split_crowds
-from trainer.projector.distillation import Examples, Recipe, distil, nearest_mean_projector
-from trainer.projector.links import count_links
-from trainer.projector.neighbours import community_spacing, find_neighbours
+from trainer.projector.distillation import Examples, Schedule, distil, nearest_mean_projector
 from trainer.projector.profile import profile_of
-from trainer.projector.settling import settle
 
 MOST_EXAMPLES = 400_000
 MOST_VALUES = 50_000_000
@@ -26,9 +26,9 @@ MOST_WITH_NEIGHBOURS = 50_000
 HIDDEN, MORE_HIDDEN = 128, 224
 FAITHFUL = 0.9
 """The fidelity at which fine communities count as learnt."""
-COARSE = Recipe(steps=300, rate=0.002, decay=1.0, masking=0.9, mixing=0.4, imitation=3.0)
+COARSE = Schedule(steps=300, rate=0.002, decay=1.0, masking=0.9, mixing=0.4, imitation=3.0)
 """For a few large communities, which are types: what counts is to place a new entity in the right one."""
-FINE = Recipe(steps=800, rate=0.01, decay=0.0, masking=0.4, mixing=1.0, imitation=0.2)
+FINE = Schedule(steps=800, rate=0.01, decay=0.0, masking=0.4, mixing=1.0, imitation=0.2)
 """For many small ones, which bound a consumer's work: what counts is that a copy follows its original."""
 
 
@@ -64,21 +64,23 @@ class Student:
         return split_crowds(communities, self._count, self._graph.features, self._scaling, self._rng)
 
     def learn(self, communities: np.ndarray, embeddings: np.ndarray) -> Projector:
-        examples, recipe = self._examples(communities, embeddings), self._recipe()
-        small = distil(nearest_mean_projector(examples, HIDDEN, self._rng), examples, recipe, self._rng)
+        examples, schedule = self._examples(communities, embeddings), self._schedule()
+        small = distil(nearest_mean_projector(examples, HIDDEN, self._rng), examples, schedule, self._rng)
         if self._neighbours is None or self._is_faithful(small, communities):
             return small
         # Communities that features hardly explain must be learnt by heart. Half learnt, they lose copies.
         start = nearest_mean_projector(examples, MORE_HIDDEN, self._rng)
-        large = distil(start, examples, replace(recipe, steps=2 * recipe.steps), self._rng)
+        large = distil(start, examples, replace(schedule, steps=2 * schedule.steps), self._rng)
         return large if self._is_faithful(large, communities) else small
 
     def adjust(self, projector: Projector, communities: np.ndarray, centroids_only: bool) -> Projector:
         """A short, gentle training without a teacher, which leaves the projector much as it is."""
-        recipe = self._recipe()
-        recipe = replace(recipe, steps=recipe.steps // 3, rate=recipe.rate / 5, centroids_only=centroids_only)
+        schedule = self._schedule()
+        schedule = replace(
+            schedule, steps=schedule.steps // 3, rate=schedule.rate / 5, centroids_only=centroids_only
+        )
         no_embeddings = np.empty((len(communities), 0), np.float32)
-        return distil(projector, self._examples(communities, no_embeddings), recipe, self._rng)
+        return distil(projector, self._examples(communities, no_embeddings), schedule, self._rng)
 
     def held_in_balance(self, projector: Projector) -> Projector:
         return hold_balance(projector, self._embed(projector))
@@ -111,7 +113,7 @@ class Student:
             self._neighbours,
         )
 
-    def _recipe(self) -> Recipe:
-        recipe = FINE if self.fine else COARSE
-        steps = min(len(self._sample) * 2 // 3, max(recipe.steps, 12 * self._count))
-        return replace(recipe, steps=max(steps, 200))
+    def _schedule(self) -> Schedule:
+        schedule = FINE if self.fine else COARSE
+        steps = min(len(self._sample) * 2 // 3, max(schedule.steps, 12 * self._count))
+        return replace(schedule, steps=max(steps, 200))

@@ -1,0 +1,1 @@
+"""Shaping communities for routing: settled, balanced, and carried over from one model to the next."""

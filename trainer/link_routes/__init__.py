@@ -1,0 +1,1 @@
+"""The tables behind link routes, and how many unseen links those routes find."""
