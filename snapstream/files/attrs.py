@@ -20,7 +20,7 @@ class Attrs(Sequence[dict[str, Any]]):
 
     @classmethod
     def from_cells(cls, table: Table, columns: list[int], cells: list[pa.Array]) -> "Attrs":
-        tidy = pc.utf8_trim_whitespace if isinstance(table, TextTable) else _times_as_text
+        tidy = pc.utf8_trim_whitespace if isinstance(table, TextTable) else times_as_text
         return cls(pa.table(list(map(tidy, cells)), [table.names[place] for place in columns]))
 
     def take(self, rows: np.ndarray) -> "Attrs":
@@ -57,7 +57,7 @@ def read_attrs(path: Path, ids: Ids, id_column: str | None = None) -> Attrs:
     return Attrs.from_cells(table, columns, cells[-len(columns) :]).take(rows)
 
 
-def _times_as_text(cells: pa.Array) -> pa.Array:
+def times_as_text(cells: pa.Array) -> pa.Array:
     return cells.cast(_without_nanoseconds(cells.type), safe=False)
 
 

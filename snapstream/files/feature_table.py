@@ -12,10 +12,9 @@ import pyarrow.compute as pc
 from snapstream.errors import InputError
 from snapstream.files.arrays import check_shape, first_non_finite
 from snapstream.files.attrs import Attrs
-from snapstream.files.ids import Ids, as_text
+from snapstream.files.ids import ID_NAME, Ids, as_text
 from snapstream.files.tables import TextTable, fold, open_table
 
-_ID_NAME = re.compile(r"(.*[_ .-])(id|ID|Id)|.*[a-z](Id|ID)")
 _TOTAL_IDS = ("total", "totals", "grand_total", "sum")
 # 0,5 and 12,25 can only be decimals, whereas 1,234 may be a thousand.
 _DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+([eE][-+]?\d+)?")
@@ -106,7 +105,7 @@ class FeatureTable:
         if ids_elsewhere:
             return None
         others = [place for place in table.columns if place != self._vectors]
-        likely = [place for place in others if _ID_NAME.fullmatch(table.names[place])]
+        likely = [place for place in others if ID_NAME.fullmatch(table.names[place])]
         if len(likely) == 1:
             return likely[0]
         if likely or (others and self._vectors is not None):

@@ -1,5 +1,6 @@
 """Entity ids: text, kept in one Arrow array so that millions of them stay small."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Integral
 from pathlib import Path
@@ -12,6 +13,9 @@ import pyarrow.compute as pc
 from snapstream.errors import InputError
 from snapstream.files.tables import CHUNK_ROWS, Table, TextTable, fold, reading
 from snapstream.wire.limits import MAX_ID_BYTES
+
+ID_NAME = re.compile(r"(.*[_ .-])(id|ID|Id)|.*[a-z](Id|ID)")
+"""Names such as page_id, _id and customerId."""
 
 
 class Ids(Sequence[str]):

@@ -16,9 +16,12 @@ SEPARATORS = "\t;|,"
 SAMPLE_LINES = 60
 MAX_LINE_CHARACTERS = 1 << 23
 
+Row = tuple[int, int, list[str]]
+"""A row's first line, its last line and its cells."""
+
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     separator: str
     first_row: list[str]
     """The header, or the first data row of a table without one."""
@@ -35,8 +38,8 @@ def open_text(path: Path) -> io.TextIOWrapper:
     return io.TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig", newline="")
 
 
-def filled_rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, int, list[str]]]:
-    """The first line, the last line and the cells of each row that is not blank."""
+def filled_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    """Each row that is not blank."""
     reader = csv.reader(lines, delimiter=separator)
     first_line = 1
     for raw_cells in reader:
@@ -46,25 +49,29 @@ def filled_rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, int
         first_line = reader.line_num + 1
 
 
-def find_layout(path: Path) -> Layout:
+def find_layout(path: Path) -> TableLayout:
     lines = _first_lines(path)
     separator = max(SEPARATORS, key=lambda candidate: _rows_that_agree(lines, candidate))
     if not _rows_that_agree(lines, separator):
         separator = "\t" if ".tsv" in path.suffixes else ","
-    rows = list(filled_rows(lines, separator))
+    return layout_of(path, list(filled_rows(lines, separator)), separator, max(map(len, lines), default=0))
+
+
+def layout_of(path: Path, rows: list[Row], separator: str = "", longest_line: int = 0) -> TableLayout:
+    """From the first filled rows of a text table or of a sheet."""
     if not rows:
         raise InputError(f"{path} is empty; give a table with a row for each entry.")
     width = _usual_width(rows)
     start = next((place for place, (_, _, cells) in enumerate(rows) if not _is_title(cells, width)), 0)
     first_line, last_line, first_row = rows[start]
-    return Layout(
+    return TableLayout(
         separator=separator,
         first_row=first_row,
         lines_above=first_line - 1,
         lines_through_first_row=last_line,
         title_line=rows[0][0] if start else None,
         sample=[cells for _, _, cells in rows[start:] if len(cells) == len(first_row)],
-        longest_line=max(map(len, lines)),
+        longest_line=longest_line,
     )
 
 
@@ -97,7 +104,7 @@ def _rows_that_agree(lines: list[str], separator: str) -> int:
     return agreeing if 3 * agreeing >= sum(1 for line in lines if line.strip()) else 0
 
 
-def _usual_width(rows: list[tuple[int, int, list[str]]]) -> int:
+def _usual_width(rows: list[Row]) -> int:
     widths = Counter(len(cells) for _, _, cells in rows)
     return max(widths, key=lambda width: (width > 1, widths[width], width))
 

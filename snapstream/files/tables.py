@@ -1,4 +1,4 @@
-"""The one reader of tables, text or Parquet. Cells of text tables stay text until a caller asks for more."""
+"""The one reader of tables: text, xlsx or Parquet. Typed cells stay text until a caller asks for more."""
 
 import csv
 import re
@@ -16,10 +16,11 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from snapstream.errors import InputError
-from snapstream.files.layout import filled_rows, find_layout, open_text
+from snapstream.files.layout import SAMPLE_LINES, TableLayout, filled_rows, find_layout, layout_of, open_text
+from snapstream.files.sheets import read_sheet
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
-TABLE_SUFFIXES = (*TEXT_SUFFIXES, ".parquet")
+TABLE_SUFFIXES = (*TEXT_SUFFIXES, ".parquet", ".xlsx")
 CHUNK_ROWS = 16_384
 CHUNK_VALUES = 1 << 23
 
@@ -41,7 +42,7 @@ def rows_a_chunk(width: float) -> int:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path | str) -> Iterator[None]:
     """Turns what libraries raise on an unreadable file into one sentence."""
     try:
         yield
@@ -56,7 +57,9 @@ def reading(path: Path) -> Iterator[None]:
 
 def open_table(path: Path, is_header: HeaderRule = lambda first_row: True) -> "Table":
     with reading(path):
-        return ParquetTable(path) if path.suffix.lower() == ".parquet" else TextTable(path, is_header)
+        if path.suffix.lower() == ".parquet":
+            return ParquetTable(path)
+        return (SheetTable if path.suffix.lower() == ".xlsx" else DelimitedTable)(path, is_header)
 
 
 class Table(ABC):
@@ -137,8 +140,10 @@ class ParquetTable(Table):
 
 
 class TextTable(Table):
-    def __init__(self, path: Path, is_header: HeaderRule) -> None:
-        self._layout = layout = find_layout(path)
+    """A table that a person may have typed: its cells are text, and a title may stand above it."""
+
+    def __init__(self, path: Path, layout: TableLayout, is_header: HeaderRule) -> None:
+        self._layout = layout
         has_header = is_header(layout.first_row)
         if layout.title_line and not has_header:
             raise InputError(
@@ -151,6 +156,33 @@ class TextTable(Table):
         names = layout.first_row if has_header else [f"column {place + 1}" for place in range(width)]
         super().__init__(path, names, [pa.string()] * width, has_header)
         self._nameless = [place for place in range(1, width) if not names[place]]
+
+    def _refuse_nameless(self, columns: Sequence[pa.Array]) -> None:
+        for place in self._nameless:
+            if not _is_blank(columns[place]).all():
+                raise self.error(f"column {place + 1} has values but no name; name it in the header")
+
+
+class SheetTable(TextTable):
+    def __init__(self, path: Path, is_header: HeaderRule) -> None:
+        rows = read_sheet(path)
+        super().__init__(path, layout_of(path, rows[:SAMPLE_LINES]), is_header)
+        self._rows = [(number, cells) for number, _, cells in rows if number > self._skipped_lines]
+
+    def locate(self, row: int) -> str:
+        return f"row {self._rows[row][0]}"
+
+    def _read(self, columns: Sequence[int]) -> Iterator[list[pa.Array]]:
+        for start in range(0, len(self._rows), CHUNK_ROWS):
+            rows = (cells for _, cells in self._rows[start : start + CHUNK_ROWS])
+            cells = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
+            self._refuse_nameless(cells)
+            yield [cells[place] for place in columns]
+
+
+class DelimitedTable(TextTable):
+    def __init__(self, path: Path, is_header: HeaderRule) -> None:
+        super().__init__(path, find_layout(path), is_header)
 
     def locate(self, row: int) -> str:
         line, _ = next(islice(self._rows(), row, None), (None, None))
@@ -173,9 +205,8 @@ class TextTable(Table):
                 last_cell = batch.columns[-1][-1].as_py() if batch.num_rows else ""
                 if last_cell.endswith("\n"):
                     raise self.error("a quotation mark is never closed; close it, or remove it", rows - 1)
-                for place in self._nameless:
-                    if not _is_blank(batch.column(place)).all():
-                        raise self.error(f"column {place + 1} has values but no name; name it in the header")
+                if self._nameless:
+                    self._refuse_nameless(batch.columns)
                 yield [batch.column(place) for place in columns]
         except pa.ArrowInvalid:
             self._refuse_ragged_row()

@@ -1,0 +1,158 @@
+"""Records, each an id and a dict of fields, from a file or from a caller's data."""
+
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from snapstream.errors import InputError
+from snapstream.files.fields import Fields
+from snapstream.files.ids import ID_NAME, Ids
+from snapstream.files.rows import JSON_SUFFIXES, FieldRows, GivenRows, JsonLines, TableRows, arrow_rows
+from snapstream.files.tables import TABLE_SUFFIXES, fold
+
+RECORD_SUFFIXES = (*TABLE_SUFFIXES, *JSON_SUFFIXES)
+STDIN = Path("-")
+
+
+@dataclass(frozen=True)
+class Records:
+    ids: Ids
+    fields: list[Fields]
+    """Text, numbers, booleans, lists and dicts. A field that is missing or empty is left out."""
+    numbered: bool = False
+    """The data has no ids of its own, so these are row numbers."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+def read_records(path: str | PathLike[str], *, id_column: str | None = None) -> Records:
+    """A whole file; - is JSON lines on stdin. `id_column=""` numbers the rows."""
+    return open_records(path, id_column=id_column).whole()
+
+
+def open_records(path: str | PathLike[str], *, id_column: str | None = None) -> "RecordReader":
+    """Checks the ids and keeps them. The fields are read when they are asked for."""
+    reader = RecordReader(open_rows(Path(path)), id_column)
+    if not len(reader.ids):
+        raise reader.rows.error("there are no records; give a row for each")
+    return reader
+
+
+def as_records(data: Any, *, id_column: str | None = None) -> Records:
+    """From dicts, a dict of them by id, a pandas or Polars frame, an Arrow table, or a file's path."""
+    if isinstance(data, Records):
+        return data
+    if isinstance(data, str | PathLike):
+        return read_records(data, id_column=id_column)
+    if isinstance(data, Mapping):
+        if not all(isinstance(row, Mapping) for row in data.values()):
+            raise InputError("A dict of records maps each id to a dict of fields; put one record in a list.")
+        return Records(Ids.of(data), list(chain.from_iterable(GivenRows(list(data.values())).chunks())))
+    if hasattr(data, "iloc") and hasattr(data, "columns"):
+        return _from_pandas(data, id_column)
+    return RecordReader(_given_rows(data), id_column).whole()
+
+
+def _from_pandas(frame: Any, id_column: str | None) -> Records:
+    """Not through Arrow, which refuses a column of mixed types."""
+    if not frame.columns.is_unique:
+        raise InputError("Two of the frame's columns have one name; rename or remove one.")
+    index = frame.index
+    if isinstance(index.name, str) and index.name not in frame.columns:
+        frame = frame.reset_index()
+        if id_column is None and index.is_unique and "id" not in map(fold, map(str, frame.columns)):
+            id_column = index.name
+    return RecordReader(GivenRows(frame.to_dict("records"), index.tolist()), id_column).whole()
+
+
+def _given_rows(data: Any) -> GivenRows:
+    if hasattr(data, "__arrow_c_stream__"):
+        return GivenRows(arrow_rows(pa.table(data)))
+    try:
+        return GivenRows(list(data))
+    except TypeError:
+        raise InputError(f"Records are dicts, a data frame or a table, not {type(data).__name__}.") from None
+
+
+class _Stdin(JsonLines):
+    """Copied to disk, so that it can be checked whole before any of it is used."""
+
+    def __init__(self) -> None:
+        self._copy = NamedTemporaryFile(prefix="snapstream-")  # noqa: SIM115
+        shutil.copyfileobj(sys.stdin.buffer, self._copy)
+        self._copy.flush()
+        super().__init__(Path(self._copy.name), "Standard input")
+
+
+def open_rows(path: Path) -> FieldRows:
+    name = path.name.lower()
+    if path == STDIN:
+        return _Stdin()
+    if path.is_dir() or not name.endswith(RECORD_SUFFIXES):
+        raise InputError(f"{path} is no file of records; give a .csv, .tsv, .jsonl, .parquet or .xlsx file.")
+    return JsonLines(path) if name.endswith(JSON_SUFFIXES) else TableRows(path)
+
+
+class RecordReader:
+    """All the ids, and the records in chunks, as often as they are asked for."""
+
+    def __init__(self, rows: FieldRows, id_column: str | None) -> None:
+        self.rows = rows
+        self._key, ids = self._find_ids(id_column)
+        self.numbered = ids is None
+        self.ids = self._row_numbers(id_column) if ids is None else ids
+
+    def chunks(self) -> Iterator[Records]:
+        start = 0
+        for fields in self.rows.chunks(self._key):
+            yield Records(self.ids[start : start + len(fields)], fields, self.numbered)
+            start += len(fields)
+
+    def whole(self) -> Records:
+        return Records(self.ids, list(chain.from_iterable(self.rows.chunks(self._key))), self.numbered)
+
+    def _find_ids(self, id_column: str | None) -> tuple[str | None, Ids | None]:
+        rows = self.rows
+        if id_column == "" or not rows.names:
+            return None, None
+        wanted = id_column or "id"
+        alike = [name for name in rows.names if fold(name) == fold(wanted)]
+        if alike:
+            key = wanted if wanted in alike else alike[0]
+            ids = Ids(rows.keys(key))
+            ids.check(rows.error)
+            return key, ids
+        if id_column:
+            raise rows.error(f"no column is named {id_column!r}; choose one of {', '.join(rows.names[:8])}")
+        # Only the first column: a later one such as tax_id is evidence, and repeats mark a foreign key.
+        first = rows.names[0]
+        if ID_NAME.fullmatch(first) and _are_ids(keys := rows.keys(first)):
+            return first, Ids(keys)
+        index = rows.index()
+        if index is not None and not pc.all(pc.ascii_is_decimal(index)).as_py() and _are_ids(index):
+            return None, Ids(index)
+        return None, None
+
+    def _row_numbers(self, id_column: str | None) -> Ids:
+        index = self.rows.index() if id_column is None else None
+        if index is not None and _are_ids(index):
+            return Ids(index)
+        return Ids.numbered(0, sum(map(len, self.rows.chunks())))
+
+
+def _are_ids(text: pa.ChunkedArray) -> bool:
+    try:
+        Ids(text).check(lambda message, row: InputError(message))
+    except InputError:
+        return False
+    return True

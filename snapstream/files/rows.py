@@ -1,0 +1,204 @@
+"""Rows of named fields, from a table, from JSON lines or from a caller's data."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from snapstream.errors import InputError
+from snapstream.files.attrs import times_as_text
+from snapstream.files.fields import Fields, plain_fields, plain_value
+from snapstream.files.ids import as_text
+from snapstream.files.layout import MAX_LINE_CHARACTERS, open_text
+from snapstream.files.tables import CHUNK_ROWS, CHUNK_VALUES, TextTable, open_table, reading
+
+JSON_SUFFIXES = tuple(f".{kind}{packed}" for kind in ("jsonl", "ndjson", "json") for packed in ("", ".gz"))
+
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
+
+
+class FieldRows(ABC):
+    """Can be read any number of times."""
+
+    names: list[str]
+    """The fields in order; where rows differ, those of the first chunk."""
+
+    @abstractmethod
+    def chunks(self, without: str | None = None) -> Iterator[list[Fields]]: ...
+
+    @abstractmethod
+    def keys(self, name: str) -> pa.ChunkedArray:
+        """One field as the text of ids, with "" where it is missing."""
+
+    @abstractmethod
+    def error(self, message: str, row: int | None = None) -> InputError: ...
+
+    def index(self) -> pa.ChunkedArray | None:
+        """The unnamed index that pandas keeps beside the fields."""
+        return None
+
+
+class TableRows(FieldRows):
+    def __init__(self, path: Path) -> None:
+        self._table = table = open_table(path)
+        self._places = {table.names[place]: place for place in table.columns}
+        self.names = list(self._places)
+        numbered = [str(place) for place in range(len(self.names))]  # As pandas names bare columns.
+        if self.names and self.names != numbered and _NUMBER.fullmatch(self.names[0]):
+            raise table.error("the first row looks like a record; add a header that names the columns")
+
+    def chunks(self, without: str | None = None) -> Iterator[list[Fields]]:
+        names = [name for name in self.names if name != without]
+        if not names:
+            raise self.error("there are ids but no fields; add the columns that describe each record")
+        for _, cells in self._table.chunks([self._places[name] for name in names]):
+            if isinstance(self._table, TextTable):
+                rows = zip(*(pc.utf8_trim_whitespace(text).to_pylist() for text in cells), strict=True)
+                yield [{name: cell for name, cell in zip(names, row, strict=True) if cell} for row in rows]
+            else:
+                yield list(map(plain_fields, arrow_rows(pa.table(cells, names))))
+
+    def keys(self, name: str) -> pa.ChunkedArray:
+        return self._text(self._places[name])
+
+    def index(self) -> pa.ChunkedArray | None:
+        return None if self._table.index is None else self._text(self._table.index)
+
+    def error(self, message: str, row: int | None = None) -> InputError:
+        return self._table.error(message, row)
+
+    def _text(self, place: int) -> pa.ChunkedArray:
+        chunks = [as_text(self._table, place, cells[0]) for _, cells in self._table.chunks([place])]
+        return pa.chunked_array(chunks, pa.string())
+
+
+class MappingRows(FieldRows):
+    """Rows that each bring their own names."""
+
+    def __init__(self) -> None:
+        first = next(self._raw_chunks(), [])
+        self.names = list(dict.fromkeys(str(name) for row in first for name in row))
+
+    @abstractmethod
+    def _raw_chunks(self) -> Iterator[Sequence[Mapping[Any, Any]]]: ...
+
+    def chunks(self, without: str | None = None) -> Iterator[list[Fields]]:
+        start = 0
+        for raw in self._raw_chunks():
+            chunk: list[Fields] = []
+            for row in raw:
+                try:
+                    chunk.append(plain_fields(row))
+                except InputError as error:
+                    raise self.error(str(error), start + len(chunk)) from None
+                if without is not None:
+                    chunk[-1].pop(without, None)
+            start += len(chunk)
+            yield chunk
+
+    def keys(self, name: str) -> pa.ChunkedArray:
+        chunks = [
+            pa.array([id_text(row.get(name)) for row in raw], pa.string()) for raw in self._raw_chunks()
+        ]
+        return pa.chunked_array(chunks, pa.string())
+
+
+class JsonLines(MappingRows):
+    def __init__(self, path: Path, shown_as: str | None = None) -> None:
+        self._path, self._shown = path, shown_as or str(path)
+        super().__init__()
+
+    def error(self, message: str, row: int | None = None) -> InputError:
+        if row is None:
+            return InputError(f"{self._shown}: {message}.")
+        return self._line_error(next(islice(self._lines(), row, None))[0], message)
+
+    def _line_error(self, number: int, message: str) -> InputError:
+        return InputError(f"{self._shown}, line {number}: {message}.")
+
+    def _lines(self) -> Iterator[tuple[int, str]]:
+        with reading(self._shown), open_text(self._path) as text:
+            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), 1):
+                if len(line) == MAX_LINE_CHARACTERS:
+                    raise self._line_error(number, "the line is over 8 MiB; write one record on each line")
+                if not line.isspace():
+                    yield number, line
+
+    def _raw_chunks(self) -> Iterator[list[Fields]]:
+        chunk: list[Fields] = []
+        characters = 0
+        for number, line in self._lines():
+            chunk.append(self._parse(number, line))
+            characters += len(line)
+            if len(chunk) == CHUNK_ROWS or characters > CHUNK_VALUES:
+                yield chunk
+                chunk, characters = [], 0
+        if chunk:
+            yield chunk
+
+    def _parse(self, number: int, line: str) -> Fields:
+        fault = "it is another kind of value"
+        try:
+            # Not msgspec, which refuses the NaN that Python writes for a missing number.
+            row = json.loads(line)
+            if _SURROGATE.search(line):
+                json.dumps(row, ensure_ascii=False).encode()
+            if isinstance(row, dict):
+                return row
+        except json.JSONDecodeError as error:
+            fault = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+        except UnicodeError:
+            fault = "an escape stands for half a character"
+        except (ValueError, RecursionError):
+            fault = "it is nested too deep, or a number is too long"
+        raise self._line_error(
+            number, f"this is not a JSON object ({fault}); write one record on each line, as in jq -c '.[]'"
+        )
+
+
+class GivenRows(MappingRows):
+    def __init__(self, rows: Sequence[Mapping[Any, Any]], index: Sequence[Any] | None = None) -> None:
+        self._rows, self._index = rows, index
+        for number, row in enumerate(rows):
+            if not isinstance(row, Mapping):
+                raise self.error(f"a record is a dict of fields, not a {type(row).__name__}", number)
+        super().__init__()
+
+    def index(self) -> pa.ChunkedArray | None:
+        return None if self._index is None else pa.chunked_array([map(id_text, self._index)], pa.string())
+
+    def error(self, message: str, row: int | None = None) -> InputError:
+        return InputError(f"The records: {message}." if row is None else f"Row {row}: {message}.")
+
+    def _raw_chunks(self) -> Iterator[Sequence[Mapping[Any, Any]]]:
+        return iter([self._rows])
+
+
+def id_text(value: Any) -> str:
+    """Empty for what cannot be an id."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Mapping) and list(value) == ["$oid"]:  # As MongoDB exports its ids.
+        return str(value["$oid"])
+    value = None if isinstance(value, Mapping | list | tuple | bool) else plain_value(value)
+    return "" if value is None else str(value)
+
+
+def arrow_rows(table: pa.Table) -> list[Fields]:
+    columns = [_readable(cells).to_pylist(maps_as_pydicts="lossy") for cells in table.columns]
+    return [dict(zip(table.column_names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _readable(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_timestamp(cells.type):
+        return cells.cast(pa.timestamp("us", cells.type.tz), safe=False)
+    if pa.types.is_float32(cells.type):  # Through text, or 0.1 would widen to 0.10000000149.
+        return cells.cast(pa.string()).cast(pa.float64())
+    return times_as_text(cells)
