@@ -36,7 +36,7 @@ def send(
 
     if features is None and (attrs or not edges):
         raise InputError("There are no entities to send; give a FEATURES file, or --edges alone.")
-    triples = read_triples(edges) if edges else None
+    triples = list(read_triples(edges)) if edges else None
     sent = []
     with Producer(connection) as producer, progress.shown():
         if features:

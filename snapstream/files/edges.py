@@ -1,8 +1,6 @@
 """A table of edges."""
 
-from collections import deque
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +9,9 @@ import pyarrow as pa
 from snapstream.files.ids import as_text, check_lengths
 from snapstream.files.names import Names
 from snapstream.files.tables import CHUNK_ROWS, Table, fold, open_table
+
+Triple = tuple[str, str, str]
+"""An edge's source, relation and target."""
 
 _UNNAMED_RELATION = "link"
 
@@ -39,17 +40,14 @@ class EdgeTable:
             yield first_row, [sources, targets], kinds
 
 
-def read_triples(path: Path) -> Iterator[tuple[str, str, str]]:
-    """Each source, relation and target. The whole file is checked before this returns."""
+def read_triples(path: Path) -> Iterator[Triple]:
+    """Each source, relation and target. A mistake may be found after earlier ones were handed out."""
     edges = EdgeTable(path)
     if not edges.table.has_header:  # With no known ids to look it up in, any header would pass for an edge.
         raise edges.table.error("the first row is no header that is known; add source,relation,target")
-    deque(edges.groups(), 0)
-    relations = np.array(edges.relations, object)
-    return chain.from_iterable(
-        zip(sources.to_pylist(), relations[kinds].tolist(), targets.to_pylist(), strict=True)
-        for _, (sources, targets), kinds in edges.groups()
-    )
+    for _, (sources, targets), kinds in edges.groups():
+        relations = np.array(edges.relations, object)[kinds].tolist()
+        yield from zip(sources.to_pylist(), relations, targets.to_pylist(), strict=True)
 
 
 def _is_header(first_row: list[str]) -> bool:

@@ -1,6 +1,5 @@
 """Entities from a features file of any format, in chunks."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -14,15 +13,18 @@ from scipy import sparse
 from snapstream.errors import InputError
 from snapstream.files.arrays import as_features, check_shape, load_dense, load_sparse
 from snapstream.files.attrs import Attrs, read_attrs
-from snapstream.files.feature_table import FeatureTable
+from snapstream.files.feature_table import FeatureTable, table_holds_records
 from snapstream.files.ids import Ids, read_ids
+from snapstream.files.json_lines import JSON_SUFFIXES, JsonLines
 from snapstream.files.tables import CHUNK_ROWS, TABLE_SUFFIXES, rows_a_chunk
 from snapstream.model.rows import Rows
 
-FEATURE_SUFFIXES = (".npy", ".npz", *TABLE_SUFFIXES)
+ARRAY_SUFFIXES = (".npy", ".npz")
+FEATURE_SUFFIXES = (*ARRAY_SUFFIXES, *TABLE_SUFFIXES)
 
-# In a graph folder, a file beside the features lists their ids.
+# In a graph folder, files beside the features hold their ids and attrs.
 _ID_LISTS = {"features": "ids.txt", "arrivals": "arrival-ids.txt"}
+_ATTRS_STEMS = {"features": "attrs", "arrivals": "arrival-attrs"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Entities:
     attrs: Attrs | None = None
     columns: list[str] | None = None
     """The features' names, where the file gives them."""
+    numbered: bool = False
+    """The file has no ids of its own."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -44,18 +48,20 @@ def read_entities(
     features_column: str | None = None,
     attrs_path: str | PathLike[str] | None = None,
     columns: Sequence[str] | None = None,
+    width: int | None = None,
     id_prefix: str = "",
     check_first: bool = False,
 ) -> Iterator[Entities]:
     """Chunks of a file's entities, with a table's features put in the order of `columns`.
 
-    Ids come from the id column, or the graph folder's list beside the file, or the row numbers.
-    A mistake may be found after earlier chunks were handed out, unless `check_first` reads the file twice.
+    `columns` and `width` are a model's; a table's other columns become attrs. Ids come from the id column,
+    or the graph folder's list beside the file, or the row numbers. A mistake may be found after earlier
+    chunks were handed out.
     """
-    source = _Source(Path(path), id_column, features_column, columns, id_prefix)
+    source = _Source(Path(path), id_column, features_column, columns, id_prefix, width)
     if attrs_path is None:
         if check_first:
-            deque(source.chunks(), 0)
+            _all_ids(source)
         yield from source.chunks()
         return
     attrs = read_attrs(Path(attrs_path), _all_ids(source), source.key_name)
@@ -83,6 +89,29 @@ def read_all_entities(
     return _with_attrs(entities, read_attrs(attrs_path, entities.ids, source.key_name))
 
 
+def attrs_beside(path: Path) -> Path | None:
+    """The table of attrs that goes with this file in a graph folder."""
+    stem = _ATTRS_STEMS.get(path.name.partition(".")[0])
+    tables = [path.with_name(f"{stem}{suffix}") for suffix in TABLE_SUFFIXES] if stem else []
+    found = [table for table in tables if table.exists()]
+    if len(found) > 1:
+        raise InputError(f"Both {found[0]} and {found[1]} hold attrs; keep one, or choose with --attrs.")
+    return found[0] if found else None
+
+
+def holds_records(path: Path, id_column: str | None = None) -> bool:
+    """Whether a file looks like records, not vectors."""
+    name = path.name.lower()
+    if name.endswith(ARRAY_SUFFIXES):
+        return False
+    if name.endswith(JSON_SUFFIXES):
+        first = next(JsonLines(path).raw_chunks(), [{}])[0].get("features")
+        return not (isinstance(first, list) and all(isinstance(each, int | float) for each in first))
+    if name.endswith(TABLE_SUFFIXES) and name.partition(".")[0] != "records":
+        return table_holds_records(path, id_column)
+    return True
+
+
 class _Source:
     def __init__(
         self,
@@ -91,8 +120,9 @@ class _Source:
         features_column: str | None,
         columns: Sequence[str] | None,
         id_prefix: str = "",
+        width: int | None = None,
     ) -> None:
-        if path.is_dir() or not path.name.lower().endswith(FEATURE_SUFFIXES):
+        if path.is_dir() or not path.name.lower().endswith(FEATURE_SUFFIXES + JSON_SUFFIXES):
             raise InputError(
                 f"{path} is no features file; give one that ends in {', '.join(FEATURE_SUFFIXES)}."
             )
@@ -102,8 +132,9 @@ class _Source:
         self._listed = read_ids(self._list_path) if self._list_path and self._list_path.exists() else None
         self._table: FeatureTable | None = None
         self.key_name: str | None = None
-        if path.name.lower().endswith(TABLE_SUFFIXES):
-            self._table = FeatureTable(path, id_column, features_column, columns, self._listed is not None)
+        if not path.name.lower().endswith(ARRAY_SUFFIXES):
+            listed = self._listed is not None
+            self._table = FeatureTable(path, id_column, features_column, columns, width, listed)
             if self._table.key is not None:
                 self.key_name = self._table.table.names[self._table.key]
         elif id_column or features_column:
@@ -124,8 +155,9 @@ class _Source:
                 if len(listed) < stop - start or (ids is not None and ids != listed):
                     raise self._list_error()
                 ids = listed
+            numbered = ids is None or (self._listed is None and self._is_row_index(ids))
             ids = ids or Ids.numbered(start, stop, self._id_prefix)
-            yield Entities(ids, features, attrs, self._table.names if self._table else None)
+            yield Entities(ids, features, attrs, self._table.names if self._table else None, numbered)
             start = stop
         if start == 0:
             raise InputError(f"{self._path} has no rows; give a row of features for each entity.")
@@ -150,6 +182,10 @@ class _Source:
         step = CHUNK_ROWS if sparse.issparse(matrix) else rows_a_chunk(matrix.shape[1])
         for start in range(0, rows, step):
             yield None, as_features(matrix[start : start + step], str(path), start), None
+
+    def _is_row_index(self, ids: Ids) -> bool:
+        assert self._table is not None
+        return self._table.key == self._table.table.index and ids.are_numbers()
 
     def _check_keys(self, keys: list[pa.Array]) -> None:
         assert self._table is not None

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +14,9 @@ from snapstream.errors import InputError
 from snapstream.files.arrays import check_shape, first_non_finite
 from snapstream.files.attrs import Attrs
 from snapstream.files.ids import ID_NAME, Ids, as_text
-from snapstream.files.tables import TextTable, fold, open_table
+from snapstream.files.json_lines import JSON_SUFFIXES, JsonTable
+from snapstream.files.tables import TOTAL_NAMES, Table, TextTable, fold, open_table
 
-_TOTAL_IDS = ("total", "totals", "grand_total", "sum")
 # 0,5 and 12,25 can only be decimals, whereas 1,234 may be a thousand.
 _DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+([eE][-+]?\d+)?")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|nan|")
@@ -30,9 +31,10 @@ class FeatureTable:
         id_column: str | None,
         features_column: str | None,
         trained_names: Sequence[str] | None,
+        trained_width: int | None,
         ids_elsewhere: bool,
     ) -> None:
-        self.table = table = open_table(path, lambda first_row: _is_header(path, first_row))
+        self.table = table = _open(path)
         self._vectors = self._find_vectors(features_column)
         self.key = self._find_key(id_column, ids_elsewhere)
         others = [place for place in table.columns if place not in (self.key, self._vectors)]
@@ -41,18 +43,28 @@ class FeatureTable:
         if self._vectors is not None:
             self._features, self._attrs = [self._vectors], others
             return
-        self._features, self._attrs = others, []
-        check_shape(np.empty((0, len(others))), str(path))
+        self._features = others
+        named_before = table.has_header and trained_names is not None
+        if table.has_header and trained_names is not None:
+            self._features = self._in_training_order(trained_names)
+        elif trained_width is not None and len(others) > trained_width:
+            numeric = [place for place in others if _kind_of(table, place) == "numbers"]
+            self._features = numeric if len(numeric) == trained_width else others
+        self._attrs = sorted(set(others) - set(self._features))
+        check_shape(np.empty((0, len(self._features))), str(path))
         self._decimal_comma = isinstance(table, TextTable) and any(
             "," in row[place] and _DECIMAL_COMMA.fullmatch(row[place])
             for row in table.sample
-            for place in others
+            for place in self._features
         )
-        named_before = table.has_header and trained_names is not None
+        numbered = self.key in (None, table.index) and id_column is None and not ids_elsewhere
+        if numbered and others[0] in self._attrs:
+            raise table.error(
+                f"the first column, {table.names[others[0]]!r}, is none of the model's features; if it holds "
+                "ids, name it with --id-column, or else number the rows with --id-column ''"
+            )
         self._ids_in_doubt = self.key in (None, table.index) and id_column is None and not named_before
         if table.has_header:
-            if trained_names is not None:
-                self._features = self._in_training_order(trained_names)
             self.names = [table.names[place] for place in self._features]
 
     def chunks(self) -> Iterator[tuple[Ids | None, np.ndarray, Attrs | None]]:
@@ -68,7 +80,7 @@ class FeatureTable:
             ids = None if self.key is None else Ids(as_text(self.table, self.key, cells[-1]))
             if ids and isinstance(self.table, TextTable):
                 sums += features.sum(axis=0, dtype=np.float64)
-                if fold(ids[-1]) in _TOTAL_IDS and np.allclose(sums, 2 * features[-1], rtol=1e-3):
+                if fold(ids[-1]) in TOTAL_NAMES and np.allclose(sums, 2 * features[-1], rtol=1e-3):
                     raise self.table.error("this row sums the others; remove it", first_row + len(ids) - 1)
             attrs = cells[count : count + len(self._attrs)]
             yield ids, features, Attrs.from_cells(self.table, self._attrs, attrs) if attrs else None
@@ -123,13 +135,7 @@ class FeatureTable:
         for name in trained_names:
             if spell(name) not in places:
                 raise self.table.error(f"the model was trained with the column {name!r}; add or rename it")
-        ordered = [places[spell(name)] for name in trained_names]
-        if extra := sorted(set(self._features) - set(ordered)):
-            raise self.table.error(
-                f"the model was trained without the columns {self.table.listing(extra)}; remove them, or "
-                "name the one that holds ids with --id-column"
-            )
-        return ordered
+        return [places[spell(name)] for name in trained_names]
 
     def _from_vectors(self, vectors: pa.Array, first_row: int) -> np.ndarray:
         name = self.table.names[self._features[0]]
@@ -199,10 +205,40 @@ class FeatureTable:
             return self.table.error(f"the feature {name!r} is empty; fill in a number", first_row + row)
         fix = f"write a plain finite one, like 1234{',' if self._decimal_comma else '.'}5"
         if row == first_row == 0:
-            fix += ", or move the column to the attrs, or name it with --id-column"
+            fix += (
+                ", or move the column to the attrs, or name it with --id-column, or give the table as records"
+            )
         return self.table.error(
             f"the feature {name!r} is {value!r:.60}, not a number; {fix}", first_row + row
         )
+
+
+def table_holds_records(path: Path, id_column: str | None) -> bool:
+    """Whether a table has no list of numbers, and some column of text besides its ids."""
+    table = _open(path)
+    if any(_is_list_of_numbers(table.types[place]) for place in table.columns):
+        return False
+    key = table.find(id_column or "id")
+    if key is None and table.columns and ID_NAME.fullmatch(table.names[table.columns[0]]):
+        key = table.columns[0]
+    return any(_kind_of(table, place) == "text" for place in table.columns if place != key)
+
+
+def _kind_of(table: Table, place: int) -> Literal["numbers", "text", "empty"]:
+    """By most of a column's first cells, so that one slip among numbers is refused, and changes nothing."""
+    if not isinstance(table, TextTable):
+        kind = table.types[place]
+        numeric = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
+        return "numbers" if any(test(kind) for test in numeric) else "text"
+    cells = [row[place].lower() for row in table.sample if row[place]]
+    numbers = sum(cell in ("true", "false") or bool(_NUMBER.fullmatch(cell)) for cell in cells)
+    return "empty" if not cells else "numbers" if 2 * numbers > len(cells) else "text"
+
+
+def _open(path: Path) -> Table:
+    if path.name.lower().endswith(JSON_SUFFIXES):
+        return JsonTable(path)
+    return open_table(path, lambda first_row: _is_header(path, first_row))
 
 
 def _is_header(path: Path, first_row: list[str]) -> bool:

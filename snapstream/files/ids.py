@@ -51,6 +51,17 @@ class Ids(Sequence[str]):
         """The row of each of these ids, or -1. Each call indexes all ids, so ask for many at once."""
         return pc.index_in(text, value_set=self.text).fill_null(-1).to_numpy()
 
+    def rows_in_any_form(self, text: pa.Array | pa.ChunkedArray) -> np.ndarray:
+        """As `rows_of`, but an id that is not found as typed is looked for in its other Unicode forms."""
+        rows = self.rows_of(text)
+        if (rows >= 0).all():
+            return rows
+        decomposed = Ids(pc.utf8_normalize(self.text, "NFKD"))
+        return np.where(rows >= 0, rows, decomposed.rows_of(pc.utf8_normalize(text, "NFKD")))
+
+    def are_numbers(self) -> bool:
+        return bool(pc.all(pc.ascii_is_decimal(self.text)).as_py())
+
     def take(self, rows: np.ndarray) -> "Ids":
         return Ids(self.text.take(rows))
 
@@ -97,7 +108,7 @@ def as_text(table: Table, column: int, cells: pa.Array | pa.ChunkedArray) -> pa.
 
 
 def rows_of_known(ids: Ids, table: Table, text: pa.Array | pa.ChunkedArray, first_row: int = 0) -> np.ndarray:
-    rows = ids.rows_of(text)
+    rows = ids.rows_in_any_form(text)
     for row in np.flatnonzero(rows < 0)[:1]:
         if first_row + row == 0 and not table.has_header:
             raise table.error(

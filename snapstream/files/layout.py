@@ -51,8 +51,8 @@ def filled_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
 
 def find_layout(path: Path) -> TableLayout:
     lines = _first_lines(path)
-    separator = max(SEPARATORS, key=lambda candidate: _rows_that_agree(lines, candidate))
-    if not _rows_that_agree(lines, separator):
+    separator = max(SEPARATORS, key=lambda candidate: _agreement(lines, candidate))
+    if not _agreement(lines, separator):
         separator = "\t" if ".tsv" in path.suffixes else ","
     return layout_of(path, list(filled_rows(lines, separator)), separator, max(map(len, lines), default=0))
 
@@ -92,16 +92,16 @@ def _first_lines(path: Path) -> list[str]:
     return lines
 
 
-def _rows_that_agree(lines: list[str], separator: str) -> int:
-    """How many rows this separator cuts into the same number of cells, two or more."""
+def _agreement(lines: list[str], separator: str) -> float:
+    """The share of rows that this separator cuts into the same number of cells, two or more."""
     try:
-        rows = list(filled_rows((line for line in lines if separator in line), separator))
+        rows = list(filled_rows(lines, separator)) if any(separator in line for line in lines) else []
     except csv.Error:  # A wrong separator can leave a cell longer than the csv module takes.
         return 0
     widths = Counter(len(cells) for _, _, cells in rows if len(cells) > 1)
     agreeing = max(widths.values(), default=0)
     # In a one-column table, a separator that a few cells happen to hold is no separator.
-    return agreeing if 3 * agreeing >= sum(1 for line in lines if line.strip()) else 0
+    return agreeing / len(rows) if 3 * agreeing >= len(rows) > 0 else 0
 
 
 def _usual_width(rows: list[Row]) -> int:

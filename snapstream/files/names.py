@@ -15,16 +15,22 @@ class Names:
         self._table = table
         self.codes: dict[str, int] = {}
         self._spellings: dict[str, str] = {}
+        self._forms: dict[str, str] = {}
 
     def encode(self, text: pa.ChunkedArray, first_row: int = 0) -> np.ndarray:
         encoded = text.dictionary_encode().combine_chunks()
-        distinct = encoded.dictionary.to_pylist()
-        for name in distinct:
+        typed = encoded.dictionary.to_pylist()
+        distinct = list(map(self._one_form, typed))
+        for as_typed, name in zip(typed, distinct, strict=True):
             # People type text tables, so there a slip would split one name in two.
             if isinstance(self._table, TextTable) and (mistake := self._mistake(name)):
-                raise self._table.error(mistake, first_row + text.index(name).as_py())
+                raise self._table.error(mistake, first_row + text.index(as_typed).as_py())
         codes = np.array([self.codes.setdefault(name, len(self.codes)) for name in distinct], dtype=np.int32)
         return codes[encoded.indices.to_numpy()]
+
+    def _one_form(self, name: str) -> str:
+        """Composed, decomposed and full-width letters spell the same name."""
+        return self._forms.setdefault(unicodedata.normalize("NFKC", name), unicodedata.normalize("NFC", name))
 
     def _mistake(self, name: str) -> str | None:
         if any(unicodedata.category(character) == "Cc" for character in name):

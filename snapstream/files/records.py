@@ -1,26 +1,28 @@
 """Records, each an id and a dict of fields, from a file or from a caller's data."""
 
-import shutil
-import sys
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from scipy import sparse
 
 from snapstream.errors import InputError
+from snapstream.files.edges import Triple
 from snapstream.files.fields import Fields
 from snapstream.files.ids import ID_NAME, Ids
-from snapstream.files.rows import JSON_SUFFIXES, FieldRows, GivenRows, JsonLines, TableRows, arrow_rows
+from snapstream.files.json_lines import JSON_SUFFIXES, JsonLines
+from snapstream.files.rdf import RDF_SUFFIXES, RdfGraph, is_rdf
+from snapstream.files.rows import FieldRows, GivenRows, TableRows, arrow_rows
+from snapstream.files.stdin import on_disk
 from snapstream.files.tables import TABLE_SUFFIXES, fold
 
-RECORD_SUFFIXES = (*TABLE_SUFFIXES, *JSON_SUFFIXES)
-STDIN = Path("-")
+RECORD_SUFFIXES = (*TABLE_SUFFIXES, *JSON_SUFFIXES, *RDF_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -30,19 +32,34 @@ class Records:
     """Text, numbers, booleans, lists and dicts. A field that is missing or empty is left out."""
     numbered: bool = False
     """The data has no ids of its own, so these are row numbers."""
+    edges: Sequence[Triple] = ()
+    """From RDF: each source, relation and target. A target may be no record of this file."""
 
     def __len__(self) -> int:
         return len(self.ids)
 
+    def relations(self) -> dict[str, sparse.coo_array]:
+        """The edges between these records, as a square matrix for each relation. A row is a source."""
+        rows = {id: row for row, id in enumerate(self.ids)} if self.edges else {}
+        ends = defaultdict(list)
+        for source, relation, target in self.edges:
+            if target in rows:
+                ends[relation].append((rows[source], rows[target]))
+        return {
+            name: sparse.coo_array((np.ones(len(pairs), np.float32), np.transpose(pairs)), (len(self),) * 2)
+            for name, pairs in ends.items()
+        }
+
 
 def read_records(path: str | PathLike[str], *, id_column: str | None = None) -> Records:
     """A whole file; - is JSON lines on stdin. `id_column=""` numbers the rows."""
-    return open_records(path, id_column=id_column).whole()
+    with on_disk(Path(path)) as file:
+        return open_records(file, id_column=id_column).whole()
 
 
 def open_records(path: str | PathLike[str], *, id_column: str | None = None) -> "RecordReader":
     """Checks the ids and keeps them. The fields are read when they are asked for."""
-    reader = RecordReader(open_rows(Path(path)), id_column)
+    reader = RecordReader(_open_rows(Path(path)), id_column)
     if not len(reader.ids):
         raise reader.rows.error("there are no records; give a row for each")
     return reader
@@ -84,22 +101,14 @@ def _given_rows(data: Any) -> GivenRows:
         raise InputError(f"Records are dicts, a data frame or a table, not {type(data).__name__}.") from None
 
 
-class _Stdin(JsonLines):
-    """Copied to disk, so that it can be checked whole before any of it is used."""
-
-    def __init__(self) -> None:
-        self._copy = NamedTemporaryFile(prefix="snapstream-")  # noqa: SIM115
-        shutil.copyfileobj(sys.stdin.buffer, self._copy)
-        self._copy.flush()
-        super().__init__(Path(self._copy.name), "Standard input")
-
-
-def open_rows(path: Path) -> FieldRows:
+def _open_rows(path: Path) -> FieldRows:
     name = path.name.lower()
-    if path == STDIN:
-        return _Stdin()
     if path.is_dir() or not name.endswith(RECORD_SUFFIXES):
-        raise InputError(f"{path} is no file of records; give a .csv, .tsv, .jsonl, .parquet or .xlsx file.")
+        raise InputError(
+            f"{path} is no file of records; give a .csv, .tsv, .jsonl, .parquet, .xlsx, .nt or .ttl file."
+        )
+    if is_rdf(path):
+        return RdfGraph(path)
     return JsonLines(path) if name.endswith(JSON_SUFFIXES) else TableRows(path)
 
 
@@ -108,6 +117,9 @@ class RecordReader:
 
     def __init__(self, rows: FieldRows, id_column: str | None) -> None:
         self.rows = rows
+        self.edges: Sequence[Triple] = ()
+        if isinstance(rows, RdfGraph):
+            self.edges, id_column = rows.edges, None
         self._key, ids = self._find_ids(id_column)
         self.numbered = ids is None
         self.ids = self._row_numbers(id_column) if ids is None else ids
@@ -119,7 +131,8 @@ class RecordReader:
             start += len(fields)
 
     def whole(self) -> Records:
-        return Records(self.ids, list(chain.from_iterable(self.rows.chunks(self._key))), self.numbered)
+        fields = list(chain.from_iterable(self.rows.chunks(self._key)))
+        return Records(self.ids, fields, self.numbered, self.edges)
 
     def _find_ids(self, id_column: str | None) -> tuple[str | None, Ids | None]:
         rows = self.rows
@@ -139,7 +152,7 @@ class RecordReader:
         if ID_NAME.fullmatch(first) and _are_ids(keys := rows.keys(first)):
             return first, Ids(keys)
         index = rows.index()
-        if index is not None and not pc.all(pc.ascii_is_decimal(index)).as_py() and _are_ids(index):
+        if index is not None and not Ids(index).are_numbers() and _are_ids(index):
             return None, Ids(index)
         return None, None
 

@@ -1,10 +1,9 @@
 """Rows of named fields, from a table, from JSON lines or from a caller's data."""
 
-import json
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +14,13 @@ from snapstream.errors import InputError
 from snapstream.files.attrs import times_as_text
 from snapstream.files.fields import Fields, plain_fields, plain_value
 from snapstream.files.ids import as_text
-from snapstream.files.layout import MAX_LINE_CHARACTERS, open_text
-from snapstream.files.tables import CHUNK_ROWS, CHUNK_VALUES, TextTable, open_table, reading
+from snapstream.files.tables import (
+    TOTAL_NAMES,
+    TextTable,
+    fold,
+    open_table,
+)
 
-JSON_SUFFIXES = tuple(f".{kind}{packed}" for kind in ("jsonl", "ndjson", "json") for packed in ("", ".gz"))
-
-_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 
 
@@ -58,12 +58,30 @@ class TableRows(FieldRows):
         names = [name for name in self.names if name != without]
         if not names:
             raise self.error("there are ids but no fields; add the columns that describe each record")
-        for _, cells in self._table.chunks([self._places[name] for name in names]):
+        for first_row, cells in self._table.chunks(list(self._places.values())):
+            columns = dict(zip(self.names, cells, strict=True))
             if isinstance(self._table, TextTable):
-                rows = zip(*(pc.utf8_trim_whitespace(text).to_pylist() for text in cells), strict=True)
+                self._refuse_total(
+                    [text[-1].as_py().strip() for text in cells], first_row + len(cells[0]) - 1
+                )
+                rows = zip(
+                    *(pc.utf8_trim_whitespace(columns[name]).to_pylist() for name in names), strict=True
+                )
                 yield [{name: cell for name, cell in zip(names, row, strict=True) if cell} for row in rows]
             else:
-                yield list(map(plain_fields, arrow_rows(pa.table(cells, names))))
+                yield list(map(plain_fields, arrow_rows(pa.table(columns).select(names))))
+
+    def _refuse_total(self, cells: list[str], row: int) -> None:
+        """A firm may be called Total too, so the sum is checked."""
+        filled = [(place, cell) for place, cell in zip(self._places.values(), cells, strict=True) if cell]
+        if len(filled) < 2 or fold(filled[0][1].rstrip(":")) not in TOTAL_NAMES:
+            return
+        place, total = filled[-1]
+        if _NUMBER.fullmatch(total):
+            numbers = filter(_NUMBER.fullmatch, self._text(place)[:row].to_pylist())
+            *above, last = (float(cell.replace(",", ".")) for cell in (*numbers, total))
+            if len(above) > 1 and math.isclose(sum(above), last, rel_tol=1e-4):
+                raise self.error("this row sums the others; remove it", row)
 
     def keys(self, name: str) -> pa.ChunkedArray:
         return self._text(self._places[name])
@@ -83,15 +101,15 @@ class MappingRows(FieldRows):
     """Rows that each bring their own names."""
 
     def __init__(self) -> None:
-        first = next(self._raw_chunks(), [])
+        first = next(self.raw_chunks(), [])
         self.names = list(dict.fromkeys(str(name) for row in first for name in row))
 
     @abstractmethod
-    def _raw_chunks(self) -> Iterator[Sequence[Mapping[Any, Any]]]: ...
+    def raw_chunks(self) -> Iterator[Sequence[Mapping[Any, Any]]]: ...
 
     def chunks(self, without: str | None = None) -> Iterator[list[Fields]]:
         start = 0
-        for raw in self._raw_chunks():
+        for raw in self.raw_chunks():
             chunk: list[Fields] = []
             for row in raw:
                 try:
@@ -100,67 +118,14 @@ class MappingRows(FieldRows):
                     raise self.error(str(error), start + len(chunk)) from None
                 if without is not None:
                     chunk[-1].pop(without, None)
+                if len(chunk[-1]) == 1 and isinstance(chunk[-1].get("attrs"), dict):  # As on `entities`.
+                    chunk[-1] = chunk[-1]["attrs"]
             start += len(chunk)
             yield chunk
 
     def keys(self, name: str) -> pa.ChunkedArray:
-        chunks = [
-            pa.array([id_text(row.get(name)) for row in raw], pa.string()) for raw in self._raw_chunks()
-        ]
+        chunks = [pa.array([id_text(row.get(name)) for row in raw], pa.string()) for raw in self.raw_chunks()]
         return pa.chunked_array(chunks, pa.string())
-
-
-class JsonLines(MappingRows):
-    def __init__(self, path: Path, shown_as: str | None = None) -> None:
-        self._path, self._shown = path, shown_as or str(path)
-        super().__init__()
-
-    def error(self, message: str, row: int | None = None) -> InputError:
-        if row is None:
-            return InputError(f"{self._shown}: {message}.")
-        return self._line_error(next(islice(self._lines(), row, None))[0], message)
-
-    def _line_error(self, number: int, message: str) -> InputError:
-        return InputError(f"{self._shown}, line {number}: {message}.")
-
-    def _lines(self) -> Iterator[tuple[int, str]]:
-        with reading(self._shown), open_text(self._path) as text:
-            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), 1):
-                if len(line) == MAX_LINE_CHARACTERS:
-                    raise self._line_error(number, "the line is over 8 MiB; write one record on each line")
-                if not line.isspace():
-                    yield number, line
-
-    def _raw_chunks(self) -> Iterator[list[Fields]]:
-        chunk: list[Fields] = []
-        characters = 0
-        for number, line in self._lines():
-            chunk.append(self._parse(number, line))
-            characters += len(line)
-            if len(chunk) == CHUNK_ROWS or characters > CHUNK_VALUES:
-                yield chunk
-                chunk, characters = [], 0
-        if chunk:
-            yield chunk
-
-    def _parse(self, number: int, line: str) -> Fields:
-        fault = "it is another kind of value"
-        try:
-            # Not msgspec, which refuses the NaN that Python writes for a missing number.
-            row = json.loads(line)
-            if _SURROGATE.search(line):
-                json.dumps(row, ensure_ascii=False).encode()
-            if isinstance(row, dict):
-                return row
-        except json.JSONDecodeError as error:
-            fault = f"{error.msg.removesuffix(' at')} at column {error.colno}"
-        except UnicodeError:
-            fault = "an escape stands for half a character"
-        except (ValueError, RecursionError):
-            fault = "it is nested too deep, or a number is too long"
-        raise self._line_error(
-            number, f"this is not a JSON object ({fault}); write one record on each line, as in jq -c '.[]'"
-        )
 
 
 class GivenRows(MappingRows):
@@ -177,7 +142,7 @@ class GivenRows(MappingRows):
     def error(self, message: str, row: int | None = None) -> InputError:
         return InputError(f"The records: {message}." if row is None else f"Row {row}: {message}.")
 
-    def _raw_chunks(self) -> Iterator[Sequence[Mapping[Any, Any]]]:
+    def raw_chunks(self) -> Iterator[Sequence[Mapping[Any, Any]]]:
         return iter([self._rows])
 
 

@@ -2,11 +2,13 @@
 
 import csv
 import re
+import unicodedata
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +25,8 @@ TEXT_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 TABLE_SUFFIXES = (*TEXT_SUFFIXES, ".parquet", ".xlsx")
 CHUNK_ROWS = 16_384
 CHUNK_VALUES = 1 << 23
+TOTAL_NAMES = ("total", "totals", "grand_total", "sum")
+"""What a last row that sums the others is called."""
 
 # What pandas and R call the index that they write beside the data.
 _INDEX_NAME = re.compile(r"|unnamed: \d+(\.\d+)?|__index_level_\d+__")
@@ -32,8 +36,8 @@ HeaderRule = Callable[[list[str]], bool]
 
 
 def fold(name: str) -> str:
-    """A column's name without the case and spacing that people vary."""
-    return "_".join(name.casefold().split())
+    """A column's name without the case, spacing and Unicode form that people vary."""
+    return "_".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def rows_a_chunk(width: float) -> int:
@@ -42,7 +46,7 @@ def rows_a_chunk(width: float) -> int:
 
 
 @contextmanager
-def reading(path: Path | str) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     """Turns what libraries raise on an unreadable file into one sentence."""
     try:
         yield
@@ -203,7 +207,7 @@ class DelimitedTable(TextTable):
                 rows += batch.num_rows
                 # Arrow reads an unclosed quotation to the end of the file, as one cell.
                 last_cell = batch.columns[-1][-1].as_py() if batch.num_rows else ""
-                if last_cell.endswith("\n"):
+                if last_cell.endswith("\n") and self._ends_inside_quotes:
                     raise self.error("a quotation mark is never closed; close it, or remove it", rows - 1)
                 if self._nameless:
                     self._refuse_nameless(batch.columns)
@@ -212,6 +216,15 @@ class DelimitedTable(TextTable):
             self._refuse_ragged_row()
             if next(self._rows(), None):
                 raise
+
+    @cached_property
+    def _ends_inside_quotes(self) -> bool:
+        with open_text(self.path) as text:
+            try:
+                [last_row] = deque(csv.reader(chain(text, ["\n"]), delimiter=self._layout.separator), 1)
+            except csv.Error:  # The cell is longer than the csv module takes.
+                return True
+        return bool(last_row)  # The added line is an empty row, unless a quotation swallowed it.
 
     def _batches(self) -> pyarrow.csv.CSVStreamingReader:
         separator = self._layout.separator

@@ -81,6 +81,12 @@ def test_text_formats(tmp_path, name):
     assert_clean(read(tmp_path, SAVED[name], name))
 
 
+def test_notes_of_many_lines_hide_neither_the_separator_nor_the_end(tmp_path):
+    note = "one, two\n" * 9
+    records = read(tmp_path, delimited([["name", "note"], *[["Total", note]] * 3], ";"))
+    assert records.fields == [{"name": "Total", "note": note.strip()}] * 3
+
+
 def test_stdin(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(JSON_LINES.encode())))
     assert_clean(read_records("-"))
@@ -164,6 +170,8 @@ def test_where_ids_come_from(tmp_path, text, id_column, ids, numbered, names):
     ("name", "text", "message"),
     [
         ("a.csv", "id,name\n1,Ann\n1,Bo\n", "line 3: the id '1' is repeated"),
+        ("a.csv", "id,name,paid\n1,Ann,2\n2,Bo,1.5\nTotal,,3.5\n", "line 4: this row sums the others"),
+        ("a.csv", 'id,name\n1,"Ann\n2,Bo\n', "line 2: a quotation mark is never closed"),
         ("a.csv", "1,Ann\n2,Bo\n", "add a header"),
         ("a.csv", "id\n1\n", "no fields"),
         ("a.csv", "id,name\n", "no records"),

@@ -1,12 +1,15 @@
 """Tables as people save them give the clean file's result, or an error that names the line and the cause."""
 
 import gzip
+import unicodedata
 
 import numpy as np
 import pytest
 
 from snapstream.errors import InputError
 from snapstream.files.entities import read_all_entities, read_entities
+from snapstream.files.ids import Ids
+from trainer.graph.edges import read_edges
 
 IDS = ["007", "NA", "1e5", "Zoë 東"]
 VALUES = [[1, 0.5], [0, 2.25], [1, -3], [0, 1200]]
@@ -105,13 +108,29 @@ def test_a_bare_matrix_from_numpy_or_pandas(tmp_path, header):
     assert entities.features.tolist() == [[1, 0, 0.5], [0, 1, 2]]
 
 
-@pytest.mark.parametrize(
-    ("columns", "message"),
-    [(["size", "age"], "with the column 'age'"), (["size"], "without the columns cost")],
-)
-def test_other_columns_than_in_training_are_refused(tmp_path, columns, message):
-    with pytest.raises(InputError, match=message):
-        read(tmp_path, CLEAN, columns=columns)
+def test_a_column_of_the_model_s_that_is_missing_is_refused(tmp_path):
+    with pytest.raises(InputError, match="with the column 'age'"):
+        read(tmp_path, CLEAN, columns=["size", "age"])
+
+
+@pytest.mark.parametrize("model", [{"columns": ["size", "cost"]}, {"width": 2}])
+def test_a_column_that_the_model_does_not_take_is_an_attr(tmp_path, model):
+    path = tmp_path / "table.csv"
+    remarks = ["Remarks,Empty", ",", '"1,5 days",', "ask,", ","]
+    path.write_text("".join(f"{line},{remark}\n" for line, remark in zip(LINES, remarks, strict=True)))
+    [entities] = read_entities(path, **model)
+    assert (entities.features.tolist(), entities.attrs[2]["Remarks"]) == (VALUES, "ask")
+    path.write_text(CLEAN.replace("id,", "sku,").replace("007", "A7").replace("1e5", "B"))
+    with pytest.raises(InputError, match="the first column, 'sku', is none of the model's features"):
+        list(read_entities(path, **model))
+
+
+def test_names_and_ids_in_two_unicode_forms_are_one(tmp_path):
+    decomposed = unicodedata.normalize("NFD", "Zoë 東,connaît")
+    (tmp_path / "edges.csv").write_text(f"source,relation,target\n{decomposed},NA\nNA,connaît,Zoë 東\n")
+    relations = read_edges(tmp_path / "edges.csv", Ids.of(IDS))
+    assert list(relations) == ["connaît"]
+    assert np.argwhere(relations["connaît"].toarray()).tolist() == [[1, 3], [3, 1]]
 
 
 def test_a_file_of_many_chunks(tmp_path):
