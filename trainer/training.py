@@ -8,13 +8,21 @@ import numpy as np
 
 from snapstream.errors import InputError
 from snapstream.model import Model
-from snapstream.model.parts import MAX_COMMUNITIES, MAX_RELATIONS, MAX_TABLE_ROWS
+from snapstream.model.made import Made
+from snapstream.model.parts import MAX_RELATIONS
 from trainer.communities import continuity
+from trainer.communities.balance import LIMIT
+from trainer.communities.count import count_due, fixed_count, most_communities, usual_count
 from trainer.communities.lessons import communities_of, embeddings_of
+from trainer.communities.resizing import resized
 from trainer.graph.graph import Graph
+from trainer.link_routes.counting import recounted
+from trainer.numerics.sketch import sketch
 from trainer.projector.drift import DRIFT_THRESHOLD, drift
 from trainer.projector.student import Student
 from trainer.teachers import Teacher, choose_teacher
+
+_SKETCHED = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +43,14 @@ def train(
     teacher: str | Teacher = "auto",
     guide: Any = None,
     previous: Model | None = None,
+    *,
+    space: str | None = None,
 ) -> Fit:
     """Learns that many communities: by default the square root of the entity count, or a guide's classes.
 
-    `guide` gives each entity's known type, or -1. With `previous`, the new model keeps its number of
-    communities and their ids, and the communities themselves unless clearly better ones are found.
+    `guide` gives each entity's known type, or -1. With `previous`, the new model keeps the communities and
+    their ids unless clearly better ones are found, and their number until `count_due` gives another.
+    `space` names the feature space of vectors, so that those of another encoder can be refused.
 
     >>> from trainer.graph.generator import Relation, generate
     >>> graph, _ = generate(300, 3, {"buys": Relation(900, homophily=0.0)})
@@ -47,50 +58,97 @@ def train(
     Model(32 features, 3 communities, 1 relations)
     """
     _check_inputs(graph, seed, previous)
+    _check_space(graph, space, previous)
     chosen = choose_teacher(teacher, guide)
     types = 0 if guide is None else len(np.setdiff1d(guide, -1))
-    usual = previous.communities if previous else types or round(len(graph) ** 0.5)
-    count = _community_count(graph, communities, usual)
+    count, fixed = _community_count(graph, communities, types, previous)
+    made = Made(teacher if isinstance(teacher, str) else type(teacher).__name__, bool(types), fixed)
+    graph = _learnable(graph, previous)
     rng = np.random.default_rng(seed)
     lesson = chosen.teach(graph, count, int(seed))
     embeddings = embeddings_of(lesson, len(graph), rng)
     taught, weights = communities_of(lesson, embeddings, count, rng), dict(lesson.relation_weights)
     del lesson  # Its embeddings are as large as ours.
 
+    taught, model, homes = _learn(graph, taught, embeddings, count, types, made, previous, rng)
+    model = replace(model, space=space or (previous.space if previous else None), made=made)
+    return Fit(taught, model, weights, float(np.mean(homes == taught)))
+
+
+def refresh(graph: Graph, model: Model, seed: int = 0) -> Model:
+    """The model with its sizes and route tables counted on the graph as it is now, without a teacher.
+
+    No entity moves, unless a community has outgrown the limit or `count_due` gives a new number of them. Only
+    the latter changes the embeddings, and what `drift` compares with.
+    """
+    _check_inputs(graph, seed, model)
+    rng, seen = np.random.default_rng(seed), graph.as_seen_by(model)
+    homes = model.assign(seen.features)
+    sizes = np.bincount(homes, minlength=model.communities)
+    may_reshape = model.made is not None and not model.made.guided
+    if count := count_due(model, len(graph), len(graph.relations)):
+        refreshed = _resize(_learnable(graph, model), model.made, homes, count, rng)
+    elif may_reshape and sizes.max() > LIMIT * sizes.mean() and not np.array_equal(sizes, model.sizes):
+        refreshed = replace(_carry_on(seen, model, homes, rng, centroids_only=True)[1], profile=model.profile)
+    else:
+        refreshed = recounted(model, graph.relations, homes)
+    columns = tuple(graph.columns) if graph.columns else model.columns
+    return replace(refreshed, columns=columns, space=model.space, made=model.made)
+
+
+def _learn(
+    graph: Graph,
+    taught: np.ndarray,
+    embeddings: np.ndarray,
+    count: int,
+    types: int,
+    made: Made,
+    previous: Model | None,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, Model, np.ndarray]:
+    """The communities once shaped, a model that has learnt them, and the homes that it gives."""
     student = Student(graph, taught, count, rng)
     # A guide's types are the communities, whatever their sizes and whatever came before.
     if count <= types:
-        model, homes = student.model(student.learn(taught, embeddings))
-        return Fit(taught, model, weights, float(np.mean(homes == taught)))
+        return taught, *student.model(student.learn(taught, embeddings))
 
-    if teacher == "auto" and not types:
-        taught = student.settled(taught)
-    taught = student.balanced(taught)
+    taught = _shaped(student, taught, made)
     if previous is not None:
-        old = previous.assign(graph.features)
+        old = previous.assign(graph.as_seen_by(previous).features)
         taught = continuity.matching_ids(taught, count, old)[taught]
+        # The old projector is of no use for other communities, or for fields that are weighed anew.
+        if previous.communities != count or graph.takes_records:
+            kept = _shaped(student, resized(old, count, embeddings, rng), made)
+            if not made.guided and continuity.still_serve(kept, taught, count, embeddings, student.fine):
+                taught = kept
+            previous = None
     model, homes = student.model(student.held_in_balance(student.learn(taught, embeddings)))
     if (
         previous is not None
-        and previous.communities == count
         and np.mean(homes != old) > continuity.MOST_CORRECTED
         and continuity.still_serve(old, homes, count, embeddings, student.fine)
         and drift(previous, graph.features) <= DRIFT_THRESHOLD
     ):
         del student  # Its sample is as large as the next one's.
-        taught, model, homes = _carry_on(graph, previous, continuity.corrected(old, count, embeddings), rng)
-    return Fit(taught, model, weights, float(np.mean(homes == taught)))
+        return _carry_on(graph, previous, continuity.corrected(old, count, embeddings), rng)
+    return taught, model, homes
 
 
-def refresh(graph: Graph, model: Model, seed: int = 0) -> Model:
-    """The model with its centroids and route tables fitted to the graph as it is now, without a teacher.
+def _resize(
+    graph: Graph, made: Made | None, homes: np.ndarray, count: int, rng: np.random.Generator
+) -> Model:
+    """Splits or merges by the features alone."""
+    points = sketch(graph.features, _SKETCHED, rng)
+    communities = resized(homes, count, points, rng)
+    student = Student(graph, communities, count, rng)
+    projector = student.learn(_shaped(student, communities, made), points)
+    return student.model(student.held_in_balance(projector))[0]
 
-    Embeddings stay as they are, and so does what `drift` compares with.
-    """
-    _check_inputs(graph, seed, model)
-    rng = np.random.default_rng(seed)
-    _, refreshed, _ = _carry_on(graph, model, model.assign(graph.features), rng, centroids_only=True)
-    return replace(refreshed, profile=model.profile, columns=refreshed.columns or model.columns)
+
+def _shaped(student: Student, communities: np.ndarray, made: Made | None) -> np.ndarray:
+    """Only `auto` leaves its communities open to settling."""
+    settles = made is not None and made.teacher == "auto" and not made.guided
+    return student.balanced(student.settled(communities) if settles else communities)
 
 
 def _carry_on(
@@ -118,7 +176,10 @@ def _check_inputs(graph: Graph, seed: int, previous: Model | None) -> None:
         raise InputError(f"A model takes {MAX_RELATIONS:,} relations at most; use fewer.")
     if previous is None:
         return
-    if previous.width != (width := graph.features.shape[1]):
+    if previous.takes_records != graph.takes_records:
+        takes, has = ("records", "vectors") if previous.takes_records else ("vectors", "records")
+        raise InputError(f"The earlier model takes {takes} and the graph has {has}; train without it.")
+    if not graph.takes_records and previous.width != (width := graph.features.shape[1]):
         raise InputError(
             f"The earlier model takes {previous.width} features and the graph has {width}; train without it."
         )
@@ -126,10 +187,42 @@ def _check_inputs(graph: Graph, seed: int, previous: Model | None) -> None:
         raise InputError("The graph has other feature columns than the earlier model; train without it.")
 
 
-def _community_count(graph: Graph, asked: int | None, usual: int) -> int:
-    most = min(len(graph), MAX_COMMUNITIES, MAX_TABLE_ROWS // max(2 * len(graph.relations), 1))
-    if asked is None:
-        return min(usual, most)
-    if not isinstance(asked, Integral) or not 1 <= asked <= most:
-        raise InputError(f"This graph cannot have {asked!r} communities; ask for 1 to {most:,}.")
-    return int(asked)
+def _check_space(graph: Graph, space: str | None, previous: Model | None) -> None:
+    if space is None:
+        return
+    if not isinstance(space, str) or not space:
+        raise InputError(f"{space!r} is no name for a feature space; give text, such as the encoder's name.")
+    if graph.takes_records:
+        raise InputError(
+            "Only vectors have a feature space to name, and the graph has records; leave it out."
+        )
+    if previous and previous.space not in (None, space):
+        raise InputError(
+            f"The earlier model is of the space {previous.space!r}, not {space!r}; train without it."
+        )
+
+
+def _learnable(graph: Graph, previous: Model | None) -> Graph:
+    """Fields that were left out stay out, unless the graph names its own."""
+    if previous and previous.ignored and not graph.ignored:
+        graph = graph.ignoring(previous.ignored)
+    if graph.takes_records and not graph.features.nnz:
+        raise InputError("No record has anything to compare; give fields that are filled in and not ignored.")
+    return graph
+
+
+def _community_count(
+    graph: Graph, asked: int | None, types: int, previous: Model | None
+) -> tuple[int, int | None]:
+    """How many there will be, and the number that the user has fixed, if any."""
+    entities, relations = len(graph), len(graph.relations)
+    most = most_communities(entities, relations)
+    if asked is not None:
+        if not isinstance(asked, Integral) or not 1 <= asked <= most:
+            raise InputError(f"This graph cannot have {asked!r} communities; ask for 1 to {most:,}.")
+        return int(asked), int(asked)
+    if fixed := max(types, (previous and fixed_count(previous)) or 0):
+        return min(fixed, most), fixed
+    if previous is None:
+        return usual_count(entities, relations), None
+    return count_due(previous, entities, relations) or min(previous.communities, most), None

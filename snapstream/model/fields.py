@@ -16,6 +16,8 @@ Record = Mapping[str, Any]
 # What spreadsheets and data frames add to a number or a date: "5.0", "49.90", "2020-01-31 00:00:00".
 _PADDED = re.compile(r"([-+]?\d+)(?:\.0+|(\.\d*[1-9])0+)|(\d{4}-\d\d-\d\d)[T ]00:00:00(?:\.0+)?")
 _LONGEST_PADDED = 40
+# How databases, spreadsheets and data frames write a missing value. "Nan" and "Null" are names.
+_MISSING = frozenset(["", "NULL", "null", r"\N", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT"])
 
 
 class Cells(NamedTuple):
@@ -62,7 +64,7 @@ def cells_of(records: Iterable[Record], ignore: Iterable[str] = ()) -> Cells:
         for key, value in record.items():
             place = places[key]
             if type(value) is str and place not in flat:
-                if value:
+                if value not in _MISSING:
                     flat[place] = _unpadded(value) if value[-1] == "0" else value
             elif value is not None:
                 _add(flat, places, place, value)
@@ -118,7 +120,7 @@ def _scalar_text(value: Any) -> str:
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     text = value.isoformat() if isinstance(value, datetime) else str(value)
-    if not isinstance(value, str) and text in ("nan", "NaN", "NaT", "<NA>"):  # How data frames say "missing".
+    if text in _MISSING:
         return ""
     return _unpadded(text) if text.endswith("0") else text
 

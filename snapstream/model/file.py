@@ -1,6 +1,7 @@
 """The model file: safetensors, with a JSON header that names its format. Nothing in a file is trusted."""
 
 import json
+import math
 from operator import attrgetter
 from typing import Annotated
 
@@ -10,12 +11,16 @@ import safetensors.numpy
 from scipy import sparse
 
 from snapstream.errors import ModelError
+from snapstream.model.featuriser import Featuriser
 from snapstream.model.links import Links
+from snapstream.model.made import Made
 from snapstream.model.parts import (
     MAX_BYTES,
     MAX_COMMUNITIES,
+    MAX_FIELDS,
     MAX_LAYER,
     MAX_RELATIONS,
+    MAX_SOURCES,
     MAX_WIDTH,
     Parts,
     Profile,
@@ -23,8 +28,10 @@ from snapstream.model.parts import (
 from snapstream.model.projector import Projector
 from snapstream.model.scaling import LARGEST, Scaling
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks the header's last three fields, and is otherwise the same."""
 _HEADER_KEY = "snapstream"  # One key only, since safetensors writes several in no fixed order.
+_STORED_TYPES = {"F32": "<f4", "F16": "<f2", "I32": "<i4", "I64": "<i8"}
 _WEIGHT = 1e6  # With weights up to this, no sum in the projector overflows.
 
 # Each tensor's type, the names of its axes, and its least and greatest value.
@@ -51,15 +58,46 @@ class _Stamp(msgspec.Struct):
     format: Annotated[int, msgspec.Meta(ge=1)]
 
 
+_FieldWeight = Annotated[float, msgspec.Meta(ge=1e-6, le=1)]
+
+
+class _Records(msgspec.Struct, forbid_unknown_fields=True):
+    weights: Annotated[dict[str, _FieldWeight], msgspec.Meta(max_length=MAX_FIELDS)]
+    unseen_weight: _FieldWeight
+    ignored: tuple[str, ...]
+    sources: Annotated[tuple[str, ...], msgspec.Meta(max_length=MAX_SOURCES)]
+
+
+class _Stored(msgspec.Struct):
+    """Where safetensors says that a tensor lies."""
+
+    dtype: str
+    shape: tuple[Annotated[int, msgspec.Meta(ge=0, le=MAX_BYTES)], ...]
+    data_offsets: tuple[int, int]
+
+
 class _Header(_Stamp, forbid_unknown_fields=True):
     log: bool
     sampled: Annotated[int, msgspec.Meta(ge=1, le=2**40)]
     relations: Annotated[tuple[str, ...], msgspec.Meta(max_length=MAX_RELATIONS)]
     columns: tuple[str, ...] | None
+    records: _Records | None = None
+    space: str | None = None
+    made: Made | None = None
 
 
 def encode(parts: Parts) -> bytes:
-    header = _Header(FORMAT, parts.scaling.log, parts.profile.sampled, parts.relations, parts.columns)
+    records = msgspec.convert(parts.featuriser, _Records | None, from_attributes=True)
+    header = _Header(
+        FORMAT,
+        parts.scaling.log,
+        parts.profile.sampled,
+        parts.relations,
+        parts.columns,
+        records,
+        parts.space,
+        parts.made,
+    )
     tensors: dict[str, np.ndarray] = {
         name: np.ascontiguousarray(attrgetter(name)(parts), dtype) for name, (dtype, *_) in _TENSORS.items()
     }
@@ -72,8 +110,8 @@ def decode(data: bytes) -> Parts:
     _check_size(data)
     header = _read_header(data)
     try:
-        tensors = safetensors.numpy.load(data)
-    except (safetensors.SafetensorError, KeyError, ValueError, TypeError) as error:
+        tensors = _view_tensors(data)
+    except (KeyError, ValueError, msgspec.DecodeError) as error:
         raise _damaged("its tensors cannot be read") from error
     _check_axes(_measure_tensors(tensors), header)
 
@@ -81,6 +119,7 @@ def decode(data: bytes) -> Parts:
         return {name.removeprefix(prefix): tensors[name] for name in tensors if name.startswith(prefix)}
 
     table = _checked_table(len(tensors["sizes"]), **under("links.table."))
+    width = len(tensors["scaling.weight"])
     return Parts(
         Scaling(header.log, **under("scaling.")),
         Projector(**under("projector.")),
@@ -89,7 +128,28 @@ def decode(data: bytes) -> Parts:
         tensors["sizes"],
         header.relations,
         header.columns,
+        Featuriser(width, **msgspec.structs.asdict(header.records)) if header.records else None,
+        header.space,
+        header.made,
     )
+
+
+def _view_tensors(data: bytes) -> dict[str, np.ndarray]:
+    """Read-only views of the bytes. The library's loader would copy them, and double a worker's memory."""
+    start = 8 + int.from_bytes(data[:8], "little")
+    entries = json.loads(data[8:start])
+    del entries["__metadata__"]
+    stored = msgspec.convert(entries, dict[str, _Stored])
+    tensors, end = {}, 0
+    for name, entry in sorted(stored.items(), key=lambda item: item[1].data_offsets):
+        count = min(math.prod(entry.shape), MAX_BYTES)
+        tensor = np.frombuffer(data, _STORED_TYPES[entry.dtype], count, start + end).reshape(entry.shape)
+        if entry.data_offsets != (end, end + tensor.nbytes):
+            raise ValueError("The tensors overlap, or leave a gap.")
+        tensors[name], end = np.require(tensor, requirements="A"), end + tensor.nbytes
+    if start + end != len(data):
+        raise ValueError("Bytes follow the last tensor.")
+    return tensors
 
 
 def _check_size(data: bytes) -> None:
@@ -137,8 +197,9 @@ def _check_axes(lengths: dict[str, int], header: _Header) -> None:
         "communities": MAX_COMMUNITIES,
     }
     for axis, limit in limits.items():
-        if not 1 <= lengths[axis] <= limit:
-            raise _damaged(f"{axis} is {lengths[axis]}, outside 1 to {limit}")
+        least = 0 if axis == "hidden" else 1
+        if not least <= lengths[axis] <= limit:
+            raise _damaged(f"{axis} is {lengths[axis]}, outside {least} to {limit}")
     expected = {
         "both": lengths["hidden"] + lengths["dimensions"],
         "kinds": 2 * len(set(header.relations)),

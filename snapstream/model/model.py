@@ -1,7 +1,7 @@
 """The model: from an entity's features alone, its embedding, its community and its routes."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from snapstream.errors import InputError, ModelError
 from snapstream.model import file
 from snapstream.model.batch import MAX_TARGETS, ScoredRows
+from snapstream.model.fields import Record
 from snapstream.model.parts import MAX_BYTES, Parts
 from snapstream.model.placement import Placement, join
 from snapstream.model.ranking import Costs, checked_budget
@@ -21,19 +23,35 @@ from snapstream.saving import written_whole
 
 _CHUNK_CELLS = 1 << 18  # A chunk's widest array: small enough to stay in the processor's cache.
 _FEWEST_ROWS = 64
+_FEWEST_COMPARED = 100  # Among few records, 5% would save no work worth a missed duplicate.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Parts):
     """Made by `trainer.train` or read by `Model.load`. It never changes, so threads may share it.
 
-    Features are dense or sparse rows of any real type; a single vector counts as one row. A budget is the
-    mean share of the known entities that an arrival is compared with, and 0 means home only.
+    Features are dense or sparse rows of any real type; a single vector counts as one row. A model that
+    takes records also accepts dicts in their place. A budget is the mean share of the known entities that an
+    arrival is compared with, and 0 means home only.
     """
 
     @property
     def width(self) -> int:
         return len(self.scaling.weight)
+
+    @property
+    def takes_records(self) -> bool:
+        return self.featuriser is not None
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """Those of the records that it was trained on, with "" for records without one."""
+        return self.featuriser.sources if self.featuriser else ()
+
+    @property
+    def ignored(self) -> tuple[str, ...]:
+        """The fields of a record that it leaves out."""
+        return self.featuriser.ignored if self.featuriser else ()
 
     @property
     def dimensions(self) -> int:
@@ -47,7 +65,8 @@ class Model(Parts):
     @property
     def er_budget(self) -> float:
         """The default: about four routes at most, since each is a copy of the record."""
-        return min(0.05, 4 / self.communities)
+        least = _FEWEST_COMPARED / max(int(self.sizes.sum()), _FEWEST_COMPARED) if self.takes_records else 0
+        return min(max(0.05, least), 4 / self.communities)
 
     @property
     def lp_budget(self) -> float:
@@ -56,10 +75,28 @@ class Model(Parts):
     @cached_property
     def version(self) -> str:
         """The first 12 hex digits of the file's SHA-256."""
-        return _version(self.to_bytes())
+        return hashlib.sha256(self.to_bytes()).hexdigest()[:12]
+
+    def featurise(self, records: Sequence[Record]) -> sparse.csr_array:
+        """Each record's features, before scaling. A row without entries has nothing to compare."""
+        if self.featuriser is None:
+            raise InputError(
+                f"The model takes vectors of {self.width} features, not records; give vectors, "
+                "or train a model on records."
+            )
+        return self.featuriser.apply([records] if isinstance(records, Mapping) else records)
+
+    def as_rows(self, features: Any) -> Rows:
+        """The checked feature rows of whatever the other methods accept."""
+        if isinstance(features, Mapping) or (
+            isinstance(features, Sequence)
+            and (isinstance(features[0], Mapping) if features else self.takes_records)
+        ):
+            return self.featurise(features)  # type: ignore[arg-type]
+        return as_rows(features, self.width)
 
     def embed(self, features: Any) -> np.ndarray:
-        rows = as_rows(features, self.width)
+        rows = self.as_rows(features)
         embedding = np.empty((rows.shape[0], self.dimensions), np.float32)
         for span, chunk in chunks(rows, self._chunk_rows(rows)):
             embedding[span] = self.projector.embed(self.scaling.apply(chunk))
@@ -71,13 +108,13 @@ class Model(Parts):
 
     def homes(self, features: Any) -> tuple[np.ndarray, np.ndarray]:
         """Each row's home community, and its probability."""
-        batches = self._batches(as_rows(features, self.width))
+        batches = self._batches(self.as_rows(features))
         homes, confidences = zip(*((batch.home, batch.confidence) for _, batch in batches), strict=True)
         return np.concatenate(homes), np.concatenate(confidences)
 
     def er_routes(self, features: Any, budget: float | None = None) -> np.ndarray:
         """Rows x communities: where to look for each row's duplicates. Home is always in."""
-        rows, budget = as_rows(features, self.width), checked_budget(budget, self.er_budget)
+        rows, budget = self.as_rows(features), checked_budget(budget, self.er_budget)
         routes = np.zeros((rows.shape[0], self.communities), bool)
         for span, batch in self._batches(rows):
             routes[np.arange(span.start, span.stop), batch.home] = True
@@ -95,7 +132,7 @@ class Model(Parts):
             known = ", ".join(self.relations[:8]) or "none"
             raise InputError(f"The model has no relation {relation!r}; choose among its own ({known}).")
         kind = 2 * self.relations.index(relation) + bool(inverse)
-        rows, budget = as_rows(features, self.width), checked_budget(budget, self.lp_budget)
+        rows, budget = self.as_rows(features), checked_budget(budget, self.lp_budget)
         routes = np.zeros((rows.shape[0], self.communities), bool)
         for span, batch in self._batches(rows):
             ranked, taken = batch.lp_routes(np.full((len(batch.home), 1), kind, np.int32), budget)
@@ -108,16 +145,18 @@ class Model(Parts):
         """All of the above in one pass, with link routes for each row's likeliest kinds of link."""
         budgets = checked_budget(er_budget, self.er_budget), checked_budget(lp_budget, self.lp_budget)
         targets = min(MAX_TARGETS, 2 * len(self.relations))
-        batches = self._batches(as_rows(features, self.width), targets)
+        batches = self._batches(self.as_rows(features), targets)
         return join([batch.place(*budgets) for _, batch in batches])
 
     def to_bytes(self) -> bytes:
-        return file.encode(self)
+        return vars(self).get("_file") or file.encode(self)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Model":
-        model = cls(**vars(file.decode(bytes(data))))
-        vars(model)["version"] = _version(data)  # That of the file as it is, whichever release wrote it.
+        data = bytes(data)
+        model = cls(**vars(file.decode(data)))
+        # The weights are views of these bytes. They also keep the version of a file of an older format.
+        vars(model)["_file"] = data
         return model
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -135,10 +174,8 @@ class Model(Parts):
             raise ModelError(f"{path}: {error}") from error
 
     def __repr__(self) -> str:
-        return (
-            f"Model({self.width:,} features, {self.communities:,} communities, "
-            f"{len(self.relations):,} relations)"
-        )
+        takes = "records" if self.takes_records else f"{self.width:,} features"
+        return f"Model({takes}, {self.communities:,} communities, {len(self.relations):,} relations)"
 
     @cached_property
     def _costs(self) -> Costs:
@@ -152,7 +189,3 @@ class Model(Parts):
         dense_width = self.width if isinstance(rows, np.ndarray) or self.scaling.centred else 0
         widest = max(dense_width, len(self.projector.first_bias), self.communities * max(targets, 1))
         return max(_FEWEST_ROWS, _CHUNK_CELLS // widest)
-
-
-def _version(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:12]

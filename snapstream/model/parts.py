@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from snapstream.model.featuriser import Featuriser
 from snapstream.model.links import Links
+from snapstream.model.made import Made
 from snapstream.model.projector import Projector
 from snapstream.model.scaling import Scaling
 
@@ -14,6 +16,9 @@ MAX_RELATIONS = 8_192
 MAX_TABLE_ROWS = 8_388_608
 """Of 2 x relations x communities."""
 MAX_LAYER = 4_096
+MAX_FIELDS = 4_096
+"""That have a weight of their own. Rarer ones count as unseen."""
+MAX_SOURCES = 65_536
 MAX_BYTES = 256 * 2**20
 
 
@@ -39,3 +44,9 @@ class Parts:
     relations: tuple[str, ...]
     columns: tuple[str, ...] | None
     """The names of the features, where the training table had them."""
+    featuriser: Featuriser | None = None
+    """Makes the features of a model that takes records."""
+    space: str | None = None
+    """The user's name for the feature space of a model that takes vectors, such as the encoder's."""
+    made: Made | None = None
+    """A file of format 1 does not say."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-_CHUNK_ROWS = 1 << 10  # Small enough for the processor's cache, and for a row and a column to share 32 bits.
+CHUNK_ROWS = 1 << 10  # Small enough for the processor's cache, and for a row and a column to share 32 bits.
 
 _UNSEEN, _DROPPED, _END, _SPACE = 0, 1, 2, 32
 _STROKED = {
@@ -46,8 +46,8 @@ def hash_trigrams(texts: Sequence[str], width: int, spaces: bool = False) -> spa
     "NP FH100" and "npfh100" agree. The hash is part of the model file's format, and must never change.
     """
     parts = []
-    for start in range(0, max(len(texts), 1), _CHUNK_ROWS):
-        chunk = texts[start : start + _CHUNK_ROWS]
+    for start in range(0, max(len(texts), 1), CHUNK_ROWS):
+        chunk = texts[start : start + CHUNK_ROWS]
         lengths, columns = trigram_columns(chunk, width, spaces)
         rows = np.arange(len(chunk))
         parts.append(sum_trigrams(rows, np.ones(len(chunk)), lengths, columns, (len(chunk), width)))

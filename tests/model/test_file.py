@@ -42,7 +42,13 @@ def test_a_format_1_file_still_opens():
     assert (model.relations, model.columns) == (("follows",), ("a", "b", "c", "d"))
     assert model.assign(CLUMPS).tolist() == [0, 1, 2, 3]
     assert model.lp_routes(CLUMPS, "follows").argmax(axis=1).tolist() == [3, 0, 1, 2]
-    assert model.version == hashlib.sha256(GOOD).hexdigest()[:12]
+    assert model.version == hashlib.sha256(GOOD).hexdigest()[:12] and model.to_bytes() == GOOD
+    assert (model.takes_records, model.made, model.space, model.sources) == (False, None, None, ())
+
+
+def test_loading_copies_no_weights(trained):
+    data = trained[0].to_bytes()
+    assert np.shares_memory(Model.from_bytes(data).projector.first, np.frombuffer(data, np.uint8))
 
 
 def test_a_saved_model_is_the_same_model(trained, tmp_path):
@@ -61,8 +67,8 @@ def test_a_path_that_cannot_be_used_is_named(tmp_path):
 
 
 def test_a_newer_format_asks_for_an_upgrade():
-    with pytest.raises(ModelError, match=r"newer format 2.*upgrade"):
-        Model.from_bytes(rewritten({"sizes": None}, format=2, more=True))
+    with pytest.raises(ModelError, match=r"newer format 3.*upgrade"):
+        Model.from_bytes(rewritten({"sizes": None}, format=3, more=True))
 
 
 def test_a_file_past_the_size_limit_is_refused(monkeypatch):
@@ -85,6 +91,7 @@ def test_a_file_past_the_size_limit_is_refused(monkeypatch):
         rewritten(relations=["follows", "follows"]),
         rewritten(columns=["a", "a", "b", "c"]),
         rewritten(sampled=0),
+        rewritten(records={"weights": {"name": 1e30}, "unseen_weight": 1, "ignored": [], "sources": []}),
         rewritten({"links.table.indices": np.full(8, 4, np.int32)}),
         rewritten({"links.table.indptr": np.int32([0, 5, 2, 3, 4, 5, 6, 7, 8])}),
     ],

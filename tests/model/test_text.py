@@ -30,7 +30,9 @@ def test_forms_of_one_value_agree(values):
 
 
 def test_missing_values_leave_no_field():
-    assert flatten([{"a": None, "b": "", "c": float("nan"), "d": [], "e": {}, "f": " ?! "}, {}]) == [{}, {}]
+    assert flatten(
+        [{"a": None, "b": "", "c": float("nan"), "d": [], "e": {}, "f": " ?! ", "g": "NULL"}, {}]
+    ) == [{}, {}]
 
 
 def test_nested_fields_are_named_by_their_path_and_ignored_by_any_start_of_it():

@@ -35,10 +35,17 @@ def test_retraining_after_growth_moves_few_and_passes_the_gate(live):
 
 def test_a_light_refresh_keeps_the_embeddings(live):
     candidate = refresh(KEPT, live)
-    assert moved(live, candidate) < 0.05 and candidate.sizes.sum() == 1100
+    assert moved(live, candidate) == 0 and candidate.sizes.sum() == 1100
     assert np.array_equal(candidate.embed(GRAPH.features), live.embed(GRAPH.features))
-    assert not np.array_equal(candidate.projector.centroids, live.projector.centroids)
     assert judge(candidate, live, KEPT, HELD) is None
+
+
+def test_a_light_refresh_splits_a_community_that_has_outgrown_the_limit():
+    live = train(EARLIER, 32).model
+    rng = np.random.default_rng(0)
+    crowd = rng.choice(EARLIER.features[live.assign(EARLIER.features) == 0], 300)
+    graph = Graph(np.vstack([EARLIER.features, crowd + 0.2 * rng.standard_normal(crowd.shape)]))
+    assert np.bincount(live.assign(graph.features)).max() > 5 * 1300 / 32 >= refresh(graph, live).sizes.max()
 
 
 def test_relations_may_come_and_go(live):

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from snapstream.cli.options import AsJson, FeaturesColumn, IdColumn
-from trainer.cli.options import ClassesByDefault, TeacherName
+from trainer.cli.options import ClassesByDefault, Ignore, TeacherName
 
 
 def evaluate(
@@ -24,17 +24,18 @@ def evaluate(
     ] = None,
     id_column: IdColumn = None,
     features_column: FeaturesColumn = None,
+    ignore: Ignore = None,
 ) -> None:
     """Score communities against labels, beside k-means, and routes against matches and held-out links."""
     import json
     from dataclasses import asdict
 
     from snapstream import progress
-    from trainer.graph.reading import find_features
+    from trainer.graph.reading import find_entities
 
     # Mistakes are refused now, not after minutes of training.
     for folder in folders:
-        find_features(folder)
+        find_entities(folder)
     if plot:
         from trainer.evaluation.plots import plot_format
 
@@ -43,7 +44,7 @@ def evaluate(
     from trainer.evaluation.report import Settings, evaluate_folder, report_text, save_plot
 
     names = None if relations is None else [name.strip() for name in relations.split(",") if name.strip()]
-    settings = Settings(teacher, names, communities, seeds, id_column, features_column)
+    settings = Settings(teacher, names, communities, seeds, id_column, features_column, tuple(ignore or ()))
     with progress.shown():
         reports = [evaluate_folder(folder, settings) for folder in folders]
     print(json.dumps(list(map(asdict, reports)), indent=2) if as_json else report_text(reports))

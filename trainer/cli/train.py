@@ -7,7 +7,7 @@ import typer
 
 from snapstream.cli.options import FeaturesColumn, IdColumn
 from snapstream.errors import InputError
-from trainer.cli.options import Folder, Guide, Seed, TeacherName
+from trainer.cli.options import Folder, Guide, Ignore, Seed, Space, TeacherName
 
 
 def train(
@@ -28,6 +28,8 @@ def train(
     ] = None,
     id_column: IdColumn = None,
     features_column: FeaturesColumn = None,
+    ignore: Ignore = None,
+    space: Space = None,
 ) -> None:
     """Learn a graph's communities, and write a model that places new entities from their features alone."""
     from snapstream import progress
@@ -41,7 +43,7 @@ def train(
     if output.is_dir() or not output.parent.is_dir():
         raise InputError(f"Cannot write {output}; give -o a file in a folder that exists.")
     with progress.shown():
-        graph = Graph.load(folder, id_column=id_column, features_column=features_column)
+        graph = Graph.load(folder, id_column=id_column, features_column=features_column, ignore=ignore or ())
         types = read_labels(guide, graph) if guide else None
         chosen = FixedEmbeddings(load_dense(teacher_embeddings)) if teacher_embeddings else teacher
         choose_teacher(chosen, types)  # Refuses a mistake before torch is loaded.
@@ -49,7 +51,7 @@ def train(
         from trainer import training
         from trainer.evaluation.training_report import training_report
 
-        fit = training.train(graph, communities, seed, chosen, types)
+        fit = training.train(graph, communities, seed, chosen, types, space=space)
         fit.model.save(output)
         report = training_report(graph, fit, None if teacher_embeddings else teacher, types)
     print(f"Wrote model {fit.model.version} to {output}.\n\n{report}")

@@ -79,7 +79,7 @@ class Trial:
 
         def run(seed: int) -> tuple[np.ndarray, np.ndarray]:
             model, _, held = models[seed]
-            return self.labels[held], model.assign(self.graph.features[held])
+            return self.labels[held], model.assign(self.graph.inputs(held))
 
         return self._over_seeds(run)
 

@@ -56,7 +56,8 @@ def link_recall(graph: Graph, models: list[HeldOut]) -> Recall | None:
         if count := len(links.kinds):
             sample = np.random.default_rng(seed).choice(count, min(count, SAMPLED_LINKS), replace=False)
             links = HeldLinks(*(column[sample] for column in links))
-            features = graph.features[known], graph.features[held]
+            rows = graph.as_seen_by(model).features
+            features = rows[known], rows[held]
             pairs = np.column_stack([links.arrivals, links.partners])
             baseline = routes.faiss_curve(*features, pairs, model.communities, seed, per_pair=True)
             runs.append((routes.link_curve(model, *features, links, _LINK_BUDGETS), baseline))

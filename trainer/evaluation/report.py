@@ -3,12 +3,16 @@
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from snapstream.errors import InputError
+from snapstream.model.rows import Rows
 from trainer.evaluation.quality import Score, Trial, held_out_models
 from trainer.evaluation.recall import Recall, duplicate_recall, link_recall
 from trainer.evaluation.text import text_table
-from trainer.graph.folder import load_arrivals, load_labels, load_matches
+from trainer.graph.folder import load_arrivals, load_arriving_records, load_labels, load_matches
 from trainer.graph.graph import Graph
 from trainer.graph.homophily import edge_homophily
 from trainer.graph.labels import class_count
@@ -22,6 +26,7 @@ class Settings:
     seeds: int = 5
     id_column: str | None = None
     features_column: str | None = None
+    ignore: tuple[str, ...] = ()
 
 
 @dataclass
@@ -40,20 +45,17 @@ class Report:
 
 def evaluate_folder(folder: Path, settings: Settings) -> Report:
     columns = {"id_column": settings.id_column, "features_column": settings.features_column}
-    graph = Graph.load(folder, **columns)
+    graph = Graph.load(folder, **columns, ignore=settings.ignore)
     if settings.relations is not None:
         graph = graph.with_relations(settings.relations)
     labels = load_labels(folder, graph)
-    arrivals = load_arrivals(folder, columns=graph.columns, **columns)
-    matches = load_matches(folder, graph, arrivals) if arrivals else None
+    duplicates = _known_duplicates(folder, graph, columns)
     teacher, seeds = settings.teacher, settings.seeds
     count = settings.communities or class_count(labels)
     report = Report(folder.resolve().name, teacher, seeds)
 
-    if arrivals and matches is not None:
-        report.routes["duplicates"] = duplicate_recall(
-            graph, arrivals.features, matches, count, seeds, teacher
-        )
+    if duplicates:
+        report.routes["duplicates"] = duplicate_recall(graph, *duplicates, count, seeds, teacher)
         report.communities = report.routes["duplicates"].communities
     if labels is not None or graph.relations:
         models = held_out_models(graph, count or report.communities, seeds, teacher)
@@ -73,6 +75,18 @@ def evaluate_folder(folder: Path, settings: Settings) -> Report:
             f"{folder} has nothing to score against; add labels, edges, or arrivals and matches."
         )
     return report
+
+
+def _known_duplicates(folder: Path, graph: Graph, columns: dict[str, Any]) -> tuple[Rows, np.ndarray] | None:
+    """The arrivals' features and their true matches, if the folder has both."""
+    if graph.featuriser:
+        if records := load_arriving_records(folder, columns["id_column"]):
+            matches = load_matches(folder, graph, records)
+            return None if matches is None else (graph.featuriser.apply(records.fields), matches)
+    elif arrivals := load_arrivals(folder, columns=graph.columns, **columns):
+        matches = load_matches(folder, graph, arrivals)
+        return None if matches is None else (arrivals.features, matches)
+    return None
 
 
 def report_text(reports: list[Report]) -> str:

@@ -1,6 +1,6 @@
 """What `snapstream train` says of the model that it made."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -16,7 +16,7 @@ from trainer.numerics.rows import sample_rows
 from trainer.projector.noise import trial_copies
 from trainer.training import Fit
 
-_MOST_RELATIONS = 20
+_MOST_WEIGHTS = 20
 _TRIED = 2000
 
 
@@ -29,10 +29,12 @@ def training_report(graph: Graph, fit: Fit, teacher: str | None, labels: np.ndar
         f"Fidelity: from features alone, {fit.fidelity:.1%} of the entities get the teacher's community.",
         _budget_cost(graph, fit),
     ]
-    if teacher:
+    if teacher and graph.relations:
         lines.append(f"Homophily verdict for {teacher}: {verdict(graph, labels)[teacher]}")
     if fit.relation_weights:
-        lines += ["", _weights(fit.relation_weights)]
+        lines += ["", _weights("relation", fit.relation_weights)]
+    if fit.model.featuriser:
+        lines += ["", _weights("field", fit.model.featuriser.weights)]
     return "\n".join(lines)
 
 
@@ -44,7 +46,7 @@ def _budget_cost(graph: Graph, fit: Fit) -> str:
     found = routes[np.arange(len(tried)), model.assign(originals)].mean()
     share = routes.mean(axis=0) @ (model.sizes / model.sizes.sum())
     count = routes.sum(axis=1).mean()
-    sent: Sequence[Features] = to_rows(originals)
+    sent: Sequence[Features | None] = [None] * len(tried) if graph.takes_records else to_rows(originals)
     records = (
         ErRecord(graph.ids[row], "home", 0, 1.0, model.version, _attrs(graph, row), GRAPH_ORIGIN, features)
         for row, features in zip(tried.tolist(), sent, strict=True)
@@ -61,9 +63,9 @@ def _attrs(graph: Graph, row: int) -> msgspec.Raw:
     return pack_attrs(graph.attrs[row] if graph.attrs else None)
 
 
-def _weights(weights: dict[str, float]) -> str:
+def _weights(what: str, weights: Mapping[str, float]) -> str:
     heaviest = sorted(weights, key=weights.__getitem__, reverse=True)
-    rows = [[name, f"{weights[name]:.3f}"] for name in heaviest[:_MOST_RELATIONS]]
-    if rest := heaviest[_MOST_RELATIONS:]:
+    rows = [[name, f"{weights[name]:.3f}"] for name in heaviest[:_MOST_WEIGHTS]]
+    if rest := heaviest[_MOST_WEIGHTS:]:
         rows.append([f"{len(rest):,} more", f"{sum(weights[name] for name in rest):.3f}"])
-    return text_table(["relation", "weight"], rows)
+    return text_table([what, "weight"], rows)

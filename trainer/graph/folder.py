@@ -1,15 +1,17 @@
 """What a graph folder holds besides the graph: labels, arrivals and true matches."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from snapstream.files.entities import FEATURE_SUFFIXES, Entities, read_all_entities
 from snapstream.files.ids import Ids, as_text, rows_of_known
+from snapstream.files.records import RECORD_SUFFIXES, Records
 from snapstream.files.tables import TABLE_SUFFIXES, open_table
 from trainer.graph.graph import Graph
 from trainer.graph.labels import read_labels
-from trainer.graph.reading import Folder, find_file
+from trainer.graph.reading import Folder, find_file, read_sourced_records
 
 ARRIVAL_ID_PREFIX = "arrival-"
 
@@ -45,7 +47,16 @@ def load_arrivals(
     )
 
 
-def load_matches(folder: Folder, graph: Graph, arrivals: Entities) -> np.ndarray | None:
+def load_arriving_records(folder: Folder, id_column: str | None = None) -> Records | None:
+    """The same for a graph of records."""
+    path = find_file(folder, "arrivals", RECORD_SUFFIXES)
+    if path is None:
+        return None
+    read = read_sourced_records(path, id_column).records
+    return replace(read, ids=Ids.numbered(0, len(read), ARRIVAL_ID_PREFIX)) if read.numbered else read
+
+
+def load_matches(folder: Folder, graph: Graph, arrivals: Entities | Records) -> np.ndarray | None:
     """A row for each true duplicate: the arrival's row, then the known entity's."""
     path = find_file(folder, "matches", TABLE_SUFFIXES)
     if path is None:

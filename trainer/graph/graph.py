@@ -1,6 +1,8 @@
-"""A graph in memory: a feature row for each entity, and a sparse matrix for each relation."""
+"""A graph in memory: a feature row or a record for each entity, and a sparse matrix for each relation."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
+from copy import copy
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
@@ -11,9 +13,20 @@ from snapstream.errors import InputError
 from snapstream.files.arrays import as_features
 from snapstream.files.attrs import Attrs
 from snapstream.files.ids import Ids
+from snapstream.model import Model
+from snapstream.model.featuriser import Featuriser
+from snapstream.model.fields import Record, field_name
 from snapstream.model.rows import real_matrix
 from trainer.graph.edges import edge_matrix
-from trainer.graph.reading import read_folder
+from trainer.graph.field_weights import learn_featuriser
+from trainer.graph.reading import (
+    are_records,
+    check_ignored,
+    find_entities,
+    read_relations,
+    read_sourced_records,
+    read_vectors,
+)
 
 
 class Graph:
@@ -26,7 +39,12 @@ class Graph:
 
     A relation is a square matrix whose row is the source. Each positive entry is one edge, whatever its
     weight. Nothing passed in is changed. Dense float32 features are shared, read-only, and not copied.
+    `sources` names where each entity came from, and `distinct` says that its source has no duplicate of it.
     """
+
+    takes_records = False
+    ignored: tuple[str, ...] = ()
+    columns: list[str] | None = None
 
     def __init__(
         self,
@@ -36,38 +54,122 @@ class Graph:
         ids: Iterable[str | int] | None = None,
         attrs: Sequence[dict[str, Any]] | None = None,
         columns: Iterable[str] | None = None,
+        sources: str | Iterable[str | None] | None = None,
+        distinct: bool | Iterable[bool] | None = None,
     ) -> None:
-        self.features: Any = as_features(real_matrix(features), "Graph")
-        if isinstance(self.features, np.ndarray):
-            self.features = self.features.view()
-            self.features.flags.writeable = False
-        count, width = self.features.shape
-        if count == 0:
+        matrix = as_features(real_matrix(features), "Graph")
+        if isinstance(matrix, np.ndarray):
+            matrix = matrix.view()
+            matrix.flags.writeable = False
+        self.features = matrix
+        if matrix.shape[0] == 0:
             raise InputError("The graph has no entities; give a row of features for each.")
-        # Coordinates, since a row pointer for each of hundreds of relations would outweigh their edges.
-        self.relations = _checked_relations({} if relations is None else relations, count)
-        self.ids = Ids.numbered(0, count) if ids is None else Ids.of(ids)
-        self.attrs = attrs if attrs is None or isinstance(attrs, Attrs) else _copied_attrs(attrs)
+        self._describe(matrix.shape[0], relations, ids, attrs, sources, distinct)
         self.columns = None if columns is None else [str(name) for name in columns]
-        for what, given, needed, unit in (
-            ("ids", self.ids, count, "entities"),
-            ("attrs", self.attrs, count, "entities"),
-            ("columns", self.columns, width, "features"),
-        ):
-            if given is not None and len(given) != needed:
-                raise InputError(f"There are {len(given)} {what} for {needed} {unit}; give one for each.")
-        if self.columns is not None and len(set(self.columns)) != width:
-            raise InputError("Two columns have the same name; give each feature its own.")
+        if self.columns is not None:
+            _check_length("columns", self.columns, matrix.shape[1], "features")
+            if len(set(self.columns)) != len(self.columns):
+                raise InputError("Two columns have the same name; give each feature its own.")
+
+    @classmethod
+    def from_records(
+        cls,
+        records: Sequence[Record],
+        relations: Mapping[str, Any] | None = None,
+        *,
+        ids: Iterable[str | int] | None = None,
+        sources: str | Iterable[str | None] | None = None,
+        distinct: bool | Iterable[bool] | None = None,
+        ignore: Iterable[str] = (),
+    ) -> "Graph":
+        """A graph of dicts, which become its `attrs`. The fields in `ignore` count for nothing.
+
+        >>> Graph.from_records([{"name": "Ada"}, {"Name": "ADA", "born": 1815}], sources=["crm", "shop"])
+        Graph(2 records, 0 relations, 0 edges)
+        """
+        if not isinstance(records, Sequence):
+            raise InputError("Records must be a list of dicts; a data frame gives one by to_dict('records').")
+        if not records:
+            raise InputError("The graph has no entities; give at least one record.")
+        graph = cls.__new__(cls)
+        graph.takes_records = True
+        graph.ignored = tuple(sorted(set(map(field_name, [ignore] if isinstance(ignore, str) else ignore))))
+        graph._describe(len(records), relations, ids, records, sources, distinct)
+        return graph
 
     @staticmethod
     def load(
-        folder: str | PathLike[str], *, id_column: str | None = None, features_column: str | None = None
+        folder: str | PathLike[str],
+        *,
+        id_column: str | None = None,
+        features_column: str | None = None,
+        ignore: Iterable[str] = (),
     ) -> "Graph":
-        """Reads a graph folder. The two names choose columns of a features table, where that is ambiguous."""
-        entities, relations = read_folder(folder, id_column, features_column)
+        """Reads a graph folder, or a file of records. The two names choose columns, where that is unclear."""
+        path, ignore = find_entities(folder), [ignore] if isinstance(ignore, str) else list(ignore)
+        if are_records(path, id_column, features_column):
+            read, sources, distinct = read_sourced_records(path, id_column)
+            check_ignored(path, read.fields, ignore)
+            relations = read.relations() | read_relations(folder, read.ids)
+            return Graph.from_records(
+                read.fields, relations, ids=read.ids, sources=sources, distinct=distinct, ignore=ignore
+            )
+        if ignore:
+            raise InputError(
+                f"Only records have fields to ignore, and {folder} holds features; leave that out."
+            )
+        entities = read_vectors(path, id_column, features_column)
+        relations = read_relations(folder, entities.ids)
         return Graph(
             entities.features, relations, ids=entities.ids, attrs=entities.attrs, columns=entities.columns
         )
+
+    def _describe(
+        self, count: int, relations: Any, ids: Any, attrs: Any, sources: Any, distinct: Any
+    ) -> None:
+        # Coordinates, since a row pointer for each of hundreds of relations would outweigh their edges.
+        self.relations = _checked_relations({} if relations is None else relations, count)
+        self.ids: Ids = Ids.numbered(0, count) if ids is None else Ids.of(ids)
+        self.attrs: Any = attrs if attrs is None or isinstance(attrs, Attrs) else _copied_attrs(attrs)
+        one_source = sources is None or isinstance(sources, str)
+        self.sources: list[str] = (
+            [sources or ""] * count if one_source else [str(each or "") for each in sources]
+        )
+        one_answer = not isinstance(distinct, Iterable)
+        self.distinct = np.full(count, bool(distinct)) if one_answer else np.fromiter(distinct, bool)
+        for what in ("ids", "attrs", "sources", "distinct"):
+            if (given := getattr(self, what)) is not None:
+                _check_length(what if what != "distinct" else "values of distinct", given, count, "entities")
+
+    @cached_property
+    def featuriser(self) -> Featuriser | None:
+        """For records: the weights of their fields, learnt from this graph."""
+        return learn_featuriser(self.attrs, self.sources, self.ignored) if self.takes_records else None
+
+    @cached_property
+    def features(self) -> Any:
+        """A row for each entity. Those of records are made on first use."""
+        assert self.featuriser is not None, "vectors are set at once"
+        return self.featuriser.apply(self.attrs)
+
+    def inputs(self, rows: np.ndarray) -> Any:
+        """These entities as any model of the graph takes them: their records, or their rows of features."""
+        return [self.attrs[row] for row in rows.tolist()] if self.takes_records else self.features[rows]
+
+    def as_seen_by(self, model: Model) -> "Graph":
+        """The graph with the features that this model gives its records. Each weighs fields its own way."""
+        if not self.takes_records or vars(self).get("featuriser") is model.featuriser:
+            return self
+        graph = self.ignoring(model.ignored)
+        graph.featuriser = model.featuriser
+        return graph
+
+    def ignoring(self, fields: tuple[str, ...]) -> "Graph":
+        graph = copy(self)
+        graph.ignored = fields
+        for learnt in ("featuriser", "features"):
+            vars(graph).pop(learnt, None)
+        return graph
 
     def subgraph(self, rows: Any) -> "Graph":
         """These entities (row numbers or a mask), in this order, with the edges between them."""
@@ -87,8 +189,20 @@ class Graph:
         attrs = self.attrs
         if attrs is not None:
             attrs = attrs.take(rows) if isinstance(attrs, Attrs) else [attrs[row] for row in rows]
+        ids, distinct = self.ids.take(rows), self.distinct[rows]
+        sources = [self.sources[row] for row in rows.tolist()]
+        if self.takes_records:
+            return Graph.from_records(
+                attrs, relations, ids=ids, sources=sources, distinct=distinct, ignore=self.ignored
+            )
         return Graph(
-            self.features[rows], relations, ids=self.ids.take(rows), attrs=attrs, columns=self.columns
+            self.features[rows],
+            relations,
+            ids=ids,
+            attrs=attrs,
+            columns=self.columns,
+            sources=sources,
+            distinct=distinct,
         )
 
     def with_relations(self, names: Iterable[str]) -> "Graph":
@@ -99,22 +213,31 @@ class Graph:
                 known = ", ".join(list(self.relations)[:8]) or "none"
                 raise InputError(f"The graph has no relation {name!r}; choose among its own ({known}).")
             relations[name] = self.relations[name]
-        return Graph(self.features, relations, ids=self.ids, attrs=self.attrs, columns=self.columns)
+        return self.with_edges(relations)
+
+    def with_edges(self, relations: Mapping[str, Any]) -> "Graph":
+        """The same entities, with these relations in place of their own."""
+        graph = copy(self)
+        graph.relations = _checked_relations(relations, len(self))
+        return graph
 
     def __len__(self) -> int:
-        return int(self.features.shape[0])
+        return len(self.ids)
 
     def __repr__(self) -> str:
         edges = sum(relation.nnz for relation in self.relations.values())
-        return (
-            f"Graph({len(self):,} entities, {self.features.shape[1]:,} features, "
-            f"{len(self.relations):,} relations, {edges:,} edges)"
-        )
+        what = "records" if self.takes_records else f"entities, {self.features.shape[1]:,} features"
+        return f"Graph({len(self):,} {what}, {len(self.relations):,} relations, {edges:,} edges)"
+
+
+def _check_length(what: str, given: Sized, needed: int, unit: str) -> None:
+    if len(given) != needed:
+        raise InputError(f"There are {len(given)} {what} for {needed} {unit}; give one for each.")
 
 
 def _copied_attrs(attrs: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     if not all(isinstance(row, Mapping) for row in attrs):
-        raise InputError("Attrs must be a sequence with a dict for each entity.")
+        raise InputError("Attrs and records must be a sequence with a dict for each entity.")
     return [dict(row) for row in attrs]
 
 

@@ -2,10 +2,12 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
+from snapstream.model import Model
 from snapstream.model.links import Links
 from snapstream.model.ranking import Costs
 from snapstream.progress import track
@@ -13,6 +15,13 @@ from snapstream.progress import track
 MAX_ENTRIES = 2_000_000
 BACKGROUND = 0.15
 """The weight of an average entity's partners, beside those of the arrival's own communities."""
+
+
+def recounted(model: Model, relations: Mapping[str, sparse.coo_array], homes: np.ndarray) -> Model:
+    """The model with the sizes and link tables of entities that live in those homes."""
+    links = count_links(relations, homes, model.communities)
+    sizes = np.bincount(homes, minlength=model.communities)
+    return replace(model, links=links, sizes=sizes, relations=tuple(relations))
 
 
 def count_links(relations: Mapping[str, sparse.coo_array], homes: np.ndarray, count: int) -> Links:

@@ -3,18 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd, row_norms
 from threadpoolctl import threadpool_limits
-from torch.nn import functional
 
 from snapstream.model.projector import Projector
 from snapstream.model.rows import Rows
 from snapstream.progress import track
 from trainer.numerics.geometry import community_means
 from trainer.numerics.rows import membership
-from trainer.projector.network import Network
 from trainer.projector.noise import noisy_copies
 
 BATCH = 256
@@ -22,7 +19,6 @@ MARGIN = 3.0
 """The mean squared length of the first centroids, which sets how sure the projector starts out."""
 NEIGHBOURLINESS = 0.25
 """The part of an entity's target that goes to the communities of its neighbours."""
-SMOOTHING = 0.1
 
 
 @dataclass(frozen=True)
@@ -66,7 +62,7 @@ def nearest_mean_projector(examples: Examples, hidden: int, rng: np.random.Gener
 
     first = rng.standard_normal((width, hidden + dimensions), np.float32) * np.float32(0.1)
     first_bias = np.zeros(hidden + dimensions, np.float32)
-    second = rng.standard_normal((hidden, dimensions), np.float32) * np.float32(hidden**-0.5)
+    second = rng.standard_normal((hidden, dimensions), np.float32) * np.float32(max(hidden, 1) ** -0.5)
     centroids = np.zeros((dimensions, count), np.float32)
     linear = slice(hidden, hidden + axes.shape[1])
     first[:, linear], first_bias[linear], centroids[: axes.shape[1]] = gain * axes, -gain * middle, placed.T
@@ -76,6 +72,8 @@ def nearest_mean_projector(examples: Examples, hidden: int, rng: np.random.Gener
 
 
 def distil(start: Projector, examples: Examples, schedule: Schedule, rng: np.random.Generator) -> Projector:
+    if examples.count == 1:
+        return start
     if isinstance(examples.scaled, np.ndarray):
         return _descend(start, examples, schedule, rng)
     # Each step costs as much as the first layer is large, and hashed features leave most of it unused.
@@ -87,23 +85,23 @@ def distil(start: Projector, examples: Examples, schedule: Schedule, rng: np.ran
     return replace(trained, first=first)
 
 
-# The steps are too small to share, and the result then does not depend on the cores.
-@threadpool_limits.wrap(1)
 def _descend(start: Projector, examples: Examples, schedule: Schedule, rng: np.random.Generator) -> Projector:
+    from trainer.projector.network import Network  # Loading torch takes longer than most refreshes.
+
     targets = membership(examples.communities, examples.count)
     if examples.neighbours is not None:
         targets += NEIGHBOURLINESS * (examples.neighbours @ targets - targets)
     network = Network(start, examples.embeddings.shape[1], schedule.centroids_only)
     masking, mixing = schedule.masking * examples.spacing**2, schedule.mixing * examples.spacing
-    for step in track(range(schedule.steps), "Distilling", schedule.steps):
-        batch = rng.integers(len(examples.communities), size=BATCH)
-        scores, embeddings = network.forward(noisy_copies(examples.scaled, batch, masking, mixing, rng))
-        wanted = torch.from_numpy(targets[batch].toarray())
-        loss = functional.cross_entropy(scores, wanted, label_smoothing=SMOOTHING)
-        error = (embeddings - torch.from_numpy(examples.embeddings[batch])).square().sum() / BATCH
-        done = (step + 1) / schedule.steps
-        warming, cooling = 20 * done, 1.5 * (1 - done)
-        network.descend(
-            loss + schedule.imitation * error, schedule.rate * min(warming, 1, cooling), schedule.decay
-        )
+    # The steps are too small to share, and the result then does not depend on the cores.
+    with threadpool_limits(1):
+        for step in track(range(schedule.steps), "Distilling", schedule.steps):
+            batch = rng.integers(len(examples.communities), size=BATCH)
+            copies = noisy_copies(examples.scaled, batch, masking, mixing, rng)
+            loss = network.loss(
+                copies, targets[batch].toarray(), examples.embeddings[batch], schedule.imitation
+            )
+            done = (step + 1) / schedule.steps
+            warming, cooling = 20 * done, 1.5 * (1 - done)
+            network.descend(loss, schedule.rate * min(warming, 1, cooling), schedule.decay)
     return network.projector()

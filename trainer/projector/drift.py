@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from snapstream.model import Model
-from snapstream.model.rows import as_rows, chunks
+from snapstream.model.rows import chunks
 
 DRIFT_THRESHOLD = 0.25
 """A new class among the arrivals goes over this, and more of the same stays near 0."""
@@ -20,7 +20,7 @@ def drift(model: Model, recent_features: Any) -> float:
     The unit is the training rows' standard deviation along their main axis. The projector has no say,
     since it is surer of the rows that it was trained on than of any others.
     """
-    rows = as_rows(recent_features, model.width)
+    rows = model.as_rows(recent_features)
     count = rows.shape[0]
     if count < LEAST_ARRIVALS:
         return 0.0

@@ -7,7 +7,6 @@ rejection = judge(candidate, live, kept, held)
 
 import zlib
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,8 +14,9 @@ from scipy import sparse
 
 from snapstream.model import Model
 from trainer.communities.balance import LIMIT
+from trainer.communities.count import count_due
 from trainer.graph.graph import Graph, edge_matrix
-from trainer.link_routes.counting import count_links
+from trainer.link_routes.counting import recounted
 from trainer.link_routes.held_links import HeldLinks, link_outcomes
 from trainer.numerics.rows import sample_rows, shares_of
 from trainer.projector.noise import trial_copies
@@ -53,26 +53,32 @@ def set_aside(graph: Graph) -> tuple[Graph, Edges]:
         aside = (codes[edges.row] + codes[edges.col]) * np.uint32(0x9E3779B1) < below
         kept[name] = edge_matrix(edges.row[~aside], edges.col[~aside], len(graph))
         held[name] = edge_matrix(edges.row[aside], edges.col[aside], len(graph))
-    return Graph(graph.features, kept, ids=graph.ids, attrs=graph.attrs, columns=graph.columns), held
+    return graph.with_edges(kept), held
 
 
 def judge(
     candidate: Model, live: Model, graph: Graph, held: Edges | None = None, seed: int = 0
 ) -> Rejection | None:
     """Why the candidate must not replace the live model, or None. `graph` and `held` are from `set_aside`."""
-    if candidate.width != live.width:
+    if candidate.takes_records != live.takes_records:
+        return Rejection("width", "One of it and the live model takes records, and the other vectors.")
+    if candidate.width != live.width and not live.takes_records:
         return Rejection("width", f"It takes {candidate.width} features, and the live model {live.width}.")
     new, old = _Contender(candidate, graph), _Contender(live, graph)
-    if new.largest > max(LIMIT, 1.1 * old.largest) or new.usual > 2 * old.usual:
+    # With more communities the mean is smaller, so sizes are compared as shares of the graph.
+    more = max(candidate.communities / live.communities, 1)
+    if new.largest > max(LIMIT, 1.1 * more * old.largest) or new.usual > 2 * more * old.usual:
         return Rejection(
             "balance",
             f"The largest community is {new.largest:.1f} times the mean and a usual home {new.usual:.1f}, "
             f"against {old.largest:.1f} and {old.usual:.1f}.",
         )
-    rng = np.random.default_rng(seed)
-    originals = sample_rows(len(graph), COPIES, rng)
-    copies = trial_copies(graph.features[originals], rng)
-    if shortfall := _shortfall(*(each.copies(copies, originals, live.er_budget) for each in (new, old))):
+    if candidate.communities == count_due(live, len(graph), len(graph.relations)):
+        return None  # The live model no longer fits the graph's size, and its recall is at another cost.
+    # Copies cannot show whether records of two sources meet, which is what a new source is learnt for.
+    if set(candidate.sources) <= set(live.sources) and (
+        shortfall := _shortfall(*(each.copies(live.er_budget, seed) for each in (new, old)))
+    ):
         return Rejection("copies", f"Of noisy copies it finds {shortfall}.")
     if held and any(edges.nnz for edges in held.values()):
         found = new.links(held, live.lp_budget)
@@ -86,14 +92,17 @@ def judge(
 
 class _Contender:
     def __init__(self, model: Model, graph: Graph) -> None:
-        self._model, self._graph = model, graph
-        self._homes = model.assign(graph.features)
+        self._model, self._graph = model, graph.as_seen_by(model)
+        self._homes = model.assign(self._graph.features)
         self._shares = shares_of(self._homes, model.communities)
         self.largest = self._shares.max() * model.communities
         self.usual = np.square(self._shares).sum() * model.communities
 
-    def copies(self, copies: np.ndarray, originals: np.ndarray, budget: float) -> Outcomes:
-        routes = self._model.er_routes(copies, budget)
+    def copies(self, budget: float, seed: int) -> Outcomes:
+        """The same seed gives each contender the same noise."""
+        rng = np.random.default_rng(seed)
+        originals = sample_rows(len(self._graph), COPIES, rng)
+        routes = self._model.er_routes(trial_copies(self._graph.features[originals], rng), budget)
         return routes[np.arange(len(originals)), self._homes[originals]], routes @ self._shares
 
     def links(self, held: Edges, budget: float) -> Outcomes:
@@ -106,11 +115,7 @@ class _Contender:
         return link_outcomes(self._model, list(held), self._homes, self._graph.features, links, budget)
 
     def recounted(self) -> "_Contender":
-        relations, count = self._graph.relations, self._model.communities
-        links, sizes = count_links(relations, self._homes, count), np.bincount(self._homes, minlength=count)
-        return _Contender(
-            replace(self._model, links=links, sizes=sizes, relations=tuple(relations)), self._graph
-        )
+        return _Contender(recounted(self._model, self._graph.relations, self._homes), self._graph)
 
 
 def _shortfall(new: Outcomes, old: Outcomes) -> str | None:

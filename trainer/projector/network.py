@@ -11,6 +11,8 @@ from torch.optim.adam import adam
 from snapstream.model.projector import Projector
 from snapstream.model.rows import Rows
 
+SMOOTHING = 0.1
+
 
 class Network:
     """A trainable copy of a projector, with a decoder from its embedding to the teacher's."""
@@ -25,7 +27,13 @@ class Network:
         self._squares = [torch.zeros_like(weight) for weight in self._trained]
         self._steps = [torch.zeros(()) for _ in self._trained]
 
-    def forward(self, scaled: Rows) -> tuple[torch.Tensor, torch.Tensor]:
+    def loss(self, scaled: Rows, targets: np.ndarray, taught: np.ndarray, imitation: float) -> torch.Tensor:
+        """The error in the communities, plus `imitation` times that in the teacher's embeddings."""
+        scores, embeddings = self._forward(scaled)
+        loss = functional.cross_entropy(scores, torch.from_numpy(targets), label_smoothing=SMOOTHING)
+        return loss + imitation * ((embeddings - torch.from_numpy(taught)).square().sum() / len(targets))
+
+    def _forward(self, scaled: Rows) -> tuple[torch.Tensor, torch.Tensor]:
         """The community scores, and the estimate of the teacher's embedding."""
         first, first_bias, second, centroids, offsets = self._weights.values()
         if isinstance(scaled, np.ndarray):

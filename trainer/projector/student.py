@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from snapstream.model import Model
 from snapstream.model.projector import Projector
@@ -12,11 +13,12 @@ from trainer.communities.balance import hold_balance, homes_of, split_crowds
 from trainer.communities.neighbours import community_spacing, find_neighbours
 from trainer.communities.settling import settle
 from trainer.graph.graph import Graph
-from trainer.link_routes.counting import count_links
+from trainer.link_routes.counting import count_links, recounted
 from trainer.numerics.rows import CHUNK, sample_rows
 from trainer.numerics.scaling import fit_scaling, scale
 from trainer.projector.distillation import Examples, Schedule, distil, nearest_mean_projector
 from trainer.projector.profile import profile_of
+from trainer.teachers.interface import are_fine
 
 MOST_EXAMPLES = 400_000
 MOST_VALUES = 50_000_000
@@ -30,6 +32,8 @@ COARSE = Schedule(steps=300, rate=0.002, decay=1.0, masking=0.9, mixing=0.4, imi
 """For a few large communities, which are types: what counts is to place a new entity in the right one."""
 FINE = Schedule(steps=800, rate=0.01, decay=0.0, masking=0.4, mixing=1.0, imitation=0.2)
 """For many small ones, which bound a consumer's work: what counts is that a copy follows its original."""
+LINEAR = replace(FINE, steps=250, rate=0.02)
+"""For records, and for counts that no edge adds to. A hidden layer finds no more of their duplicates."""
 
 
 class Student:
@@ -44,33 +48,38 @@ class Student:
         scaling: Scaling | None = None,
     ) -> None:
         self._graph, self._count, self._rng = graph, count, rng
-        self.fine = count > 20 or 2 * count**2 >= len(graph)
+        self.fine = are_fine(count, len(graph))
         glimpse = graph.features[:: 1 + len(graph) // 1000]
         most = min(MOST_EXAMPLES, MOST_VALUES * glimpse.shape[0] // max(int((glimpse != 0).sum()), 1))
         self._sample = sample_rows(len(graph), max(most, 16 * count), rng)
         self._scaling = scaling or fit_scaling(graph.features[sample_rows(len(graph), most // 4, rng)])
         self._scaled = scale(self._scaling, graph.features[self._sample])
+        edgeless = not any(edges.nnz for edges in graph.relations.values())
+        self._linear = graph.takes_records or (self.fine and edgeless and sparse.issparse(self._scaled))
         self._spacing = community_spacing(self._scaled, communities[self._sample], rng)
-        one_by_one = self.fine and 1 < len(graph) == len(self._sample) <= MOST_WITH_NEIGHBOURS
+        one_by_one = self.fine and count > 1 and len(graph) == len(self._sample) <= MOST_WITH_NEIGHBOURS
         self._neighbours = find_neighbours(self._scaled, self._spacing, rng) if one_by_one else None
 
     def settled(self, communities: np.ndarray) -> np.ndarray:
         """Fine communities are reshaped for routing, and coarse ones stay as they are."""
         if self._neighbours is None:
             return communities
-        return settle(communities, self._count, self._neighbours, self._graph.relations, self._rng)
+        # Grouping by links would part a record that has them from its copy that has none.
+        relations = {} if self._graph.takes_records else self._graph.relations
+        return settle(communities, self._count, self._neighbours, relations, self._rng)
 
     def balanced(self, communities: np.ndarray) -> np.ndarray:
         return split_crowds(communities, self._count, self._graph.features, self._scaling, self._rng)
 
     def learn(self, communities: np.ndarray, embeddings: np.ndarray) -> Projector:
         examples, schedule = self._examples(communities, embeddings), self._schedule()
-        small = distil(nearest_mean_projector(examples, HIDDEN, self._rng), examples, schedule, self._rng)
-        if self._neighbours is None or self._is_faithful(small, communities):
+        start = nearest_mean_projector(examples, 0 if self._linear else HIDDEN, self._rng)
+        small = distil(start, examples, schedule, self._rng)
+        if self._neighbours is None or self._graph.takes_records or self._is_faithful(small, communities):
             return small
         # Communities that features hardly explain must be learnt by heart. Half learnt, they lose copies.
         start = nearest_mean_projector(examples, MORE_HIDDEN, self._rng)
-        large = distil(start, examples, replace(schedule, steps=2 * schedule.steps), self._rng)
+        large = distil(start, examples, replace(FINE, steps=2 * self._steps(FINE)), self._rng)
         return large if self._is_faithful(large, communities) else small
 
     def adjust(self, projector: Projector, communities: np.ndarray, centroids_only: bool) -> Projector:
@@ -91,10 +100,11 @@ class Student:
         columns = None if graph.columns is None else tuple(graph.columns)
         profile = profile_of(self._scaled, self._rng)
         no_links = count_links({}, np.zeros(0, int), count)
-        bare = Model(self._scaling, projector, no_links, profile, np.zeros(count, int), (), columns)
+        bare = Model(
+            self._scaling, projector, no_links, profile, np.zeros(count, int), (), columns, graph.featuriser
+        )
         homes = bare.assign(graph.features)
-        links, sizes = count_links(graph.relations, homes, count), np.bincount(homes, minlength=count)
-        return replace(bare, links=links, sizes=sizes, relations=tuple(graph.relations)), homes
+        return recounted(bare, graph.relations, homes), homes
 
     def _is_faithful(self, projector: Projector, communities: np.ndarray) -> bool:
         return bool(np.mean(homes_of(projector, self._embed(projector)) == communities) >= FAITHFUL)
@@ -114,6 +124,10 @@ class Student:
         )
 
     def _schedule(self) -> Schedule:
-        schedule = FINE if self.fine else COARSE
-        steps = min(len(self._sample) * 2 // 3, max(schedule.steps, 12 * self._count))
-        return replace(schedule, steps=max(steps, 200))
+        schedule = COARSE if not self.fine else LINEAR if self._linear else FINE
+        return replace(schedule, steps=self._steps(schedule))
+
+    def _steps(self, schedule: Schedule) -> int:
+        each = 4 if schedule is LINEAR else 12
+        steps = min(len(self._sample) * 2 // 3, max(schedule.steps, each * self._count))
+        return max(steps, 60 if schedule is LINEAR else 200)

@@ -26,3 +26,8 @@ class Teacher(Protocol):
     def teach(self, graph: Graph, communities: int, seed: int) -> Lesson:
         """Learn that many communities. The same seed gives the same lesson, and the graph is not changed."""
         ...
+
+
+def are_fine(count: int, entities: int) -> bool:
+    """Many small communities, which bound a consumer's work, as against a few that stand for types."""
+    return count > 20 or 2 * count**2 >= entities

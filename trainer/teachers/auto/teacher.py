@@ -14,7 +14,7 @@ from trainer.teachers.auto.guide import Guide, split_types
 from trainer.teachers.auto.partitions import consensus, fill_empty, spectral_points
 from trainer.teachers.auto.study import Study
 from trainer.teachers.auto.voting import vote
-from trainer.teachers.interface import Lesson
+from trainer.teachers.interface import Lesson, are_fine
 
 # How many feature components a start reads, and whether it is spectral. Large graphs get the first few.
 _STARTS = ((128, False), (128, True), (96, False), (96, True), (64, False), (64, True))
@@ -58,6 +58,9 @@ class AutoTeacher:
 
 def _unguided(study: Study, count: int) -> Outcome:
     own = study.features.vectors
+    if study.features.words is not None and not study.channels and are_fine(count, len(own)):
+        # Without edges there is nothing to weigh, and settling improves fine communities more than EM does.
+        return k_means(own, count, study.rng), np.zeros(0)
     if not study.fits_in_beliefs(count):
         start = k_means(study.points(count), count, study.rng)
         return vote(own, study.channels, start, count, free=np.ones(len(own), dtype=bool))
