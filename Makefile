@@ -34,7 +34,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 kafka: $(INSTALLED)
-	@KAFKA_PORT=$(KAFKA_PORT) exec $(BIN)/python -m snapstream.kafka.local.apache
+	@KAFKA_PORT=$(KAFKA_PORT) exec $(BIN)/python -m snapstream.brokers.apache
 
 bench: $(INSTALLED) $(PEERS)/.installed
 	$(BIN)/python -m benchmarks.throughput $(ARGS)

@@ -12,7 +12,7 @@ import psutil
 
 import trainer
 from snapstream import Model
-from snapstream.kafka.local.apache import VERSION, ApacheKafka
+from snapstream.brokers.apache import VERSION, ApacheKafka
 from snapstream.kafka.topics import TOPICS
 from tests.support.system import Process, System
 from trainer.graph.generator import generate, skewed_relations

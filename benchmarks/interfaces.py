@@ -21,8 +21,8 @@ import trainer
 from benchmarks.harness import fresh_system, planted, real_kafka
 from benchmarks.pages import PAGE, rounded, show_table
 from snapstream import ErConsumer, Model, Producer
-from snapstream.clients.arrival import Arrival
-from snapstream.kafka.local.apache import ApacheKafka
+from snapstream.brokers.apache import ApacheKafka
+from snapstream.matching.arrival import Arrival
 from tests.support.needs import SNAPSTREAM
 from tests.support.samples import save_graph
 from tests.support.system import wait_for

@@ -13,7 +13,7 @@ import trainer
 from benchmarks.harness import cpu_seconds, fresh_system, peak_megabytes, planted, real_kafka
 from benchmarks.pages import PAGE, rounded, show_table
 from snapstream import Producer
-from snapstream.kafka.local.apache import ApacheKafka
+from snapstream.brokers.apache import ApacheKafka
 from tests.support.system import System, wait_for
 from trainer.demo.scenario import EXAMPLE, load_scenario
 

@@ -16,7 +16,7 @@ import psutil
 
 from benchmarks.harness import fresh_system, planted, real_kafka
 from benchmarks.pages import PAGE, show_table
-from snapstream.kafka.local.apache import ApacheKafka
+from snapstream.brokers.apache import ApacheKafka
 from tests.support.system import System
 
 _WORKERS = 2

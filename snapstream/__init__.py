@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from snapstream.errors import SnapstreamError
 
 if TYPE_CHECKING:
-    from snapstream.clients.arrival import best_matches
     from snapstream.clients.er_consumer import ErConsumer
     from snapstream.clients.lp_consumer import LpConsumer
     from snapstream.clients.producer import Producer
     from snapstream.kafka.connection import Connection
+    from snapstream.matching.arrival import best_matches
     from snapstream.model import Model
 
 # Imported on first use, so that `snapstream --help` loads neither numpy nor a Kafka client.
@@ -20,7 +20,7 @@ _HOMES = {
     "LpConsumer": "snapstream.clients.lp_consumer",
     "Model": "snapstream.model",
     "Producer": "snapstream.clients.producer",
-    "best_matches": "snapstream.clients.arrival",
+    "best_matches": "snapstream.matching.arrival",
 }
 __all__ = ["Connection", "ErConsumer", "LpConsumer", "Model", "Producer", "SnapstreamError", "best_matches"]
 

@@ -59,7 +59,8 @@ def route_lean(values: list[bytes], origins: list[tuple[int, int, int]]) -> list
     placed = MODEL.place(np.frombuffer(b"".join(features), "<f4").reshape(len(ids), -1), 0)
     homes, confidences = placed.community.tolist(), placed.confidence.tolist()
     version, attrs, partitions = repeat(MODEL.version), repeat(NO_ATTRS), placed.community % PARTITIONS
-    er = map(ErRecord, ids, repeat("home"), homes, confidences, version, attrs, origins, features)
+    rest = repeat(1), repeat(""), repeat(False), features
+    er = map(ErRecord, ids, repeat("home"), homes, confidences, version, attrs, origins, *rest)
     lp = map(
         LpRecord, ids, homes, confidences, version, row_bytes(placed.embedding), attrs, origins, repeat([])
     )

@@ -12,6 +12,7 @@ import typer
 
 from snapstream.cli.settings import connected, with_options
 from snapstream.errors import SnapstreamError
+from snapstream.kafka.connection import variable
 from snapstream.monitoring.logs import start_logging
 
 log = logging.getLogger(__name__)
@@ -34,7 +35,9 @@ def service(serve: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(serve)
     def run(log_level: str, log_format: str, **arguments: Any) -> NoReturn:
-        start_logging(log_level, log_format == "json")
+        start_logging(log_level, log_format == "json", serve.__name__)
+        # For the processes that this one starts.
+        os.environ.update({variable("log_level"): log_level, variable("log_format"): log_format})
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         status = 1
         try:

@@ -7,12 +7,14 @@ from typing import Any
 import typer
 
 from snapstream.cli.assign import assign
+from snapstream.cli.delete import delete
 from snapstream.cli.model import model
+from snapstream.cli.run import run
 from snapstream.cli.send import send
 from snapstream.cli.services import match, worker
 from snapstream.cli.settings import bind_variables, refuse_misspelt
 from snapstream.cli.topics import dlq, topics
-from snapstream.cli.watch import status, tail
+from snapstream.cli.watch import status, tail, wait
 from snapstream.errors import SnapstreamError
 from snapstream.monitoring.logs import start_logging
 
@@ -25,11 +27,26 @@ def build_command() -> Any:
         add_completion=False,
         rich_markup_mode=None,
     )
-    for command in (assign, worker, send, tail, match, status):
+    for command in (run, send, delete, wait, status, tail, worker, match, assign):
         app.command()(command)
     for group in (topics, model, dlq, *(each.load() for each in entry_points(group="snapstream.commands"))):
-        app.add_typer(group)
+        _add(app, group)
     return typer.main.get_command(app)
+
+
+def _add(app: typer.Typer, group: typer.Typer) -> None:
+    """Groups of one name are merged, since the trainer adds to `export` too."""
+    added = (each.typer_instance for each in app.registered_groups if each.typer_instance)
+    if not isinstance(group.info.name, str):
+        app.registered_commands += group.registered_commands
+        for inner in group.registered_groups:
+            _add(app, inner.typer_instance or typer.Typer())
+    elif namesake := next((each for each in added if each.info.name == group.info.name), None):
+        namesake.registered_commands += [
+            each for each in group.registered_commands if each not in namesake.registered_commands
+        ]
+    else:
+        app.add_typer(group)
 
 
 def main() -> None:

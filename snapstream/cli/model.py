@@ -15,7 +15,7 @@ from snapstream.errors import ModelError
 from snapstream.kafka.connection import Connection
 
 if TYPE_CHECKING:
-    from snapstream.kafka.registry import Registry
+    from snapstream.registry.registry import Registry
     from snapstream.wire.models import Request
 
 model = typer.Typer(name="model", help="Publish, list, roll back and refresh models.", no_args_is_help=True)
@@ -27,7 +27,7 @@ Wait = Annotated[float, typer.Option(min=0, help="Seconds to wait for the traine
 @contextmanager
 def _registry(connection: Connection) -> Iterator["Registry"]:
     from snapstream.kafka.cluster import Cluster
-    from snapstream.kafka.registry import Registry
+    from snapstream.registry.registry import Registry
 
     with Cluster(connection) as cluster:
         cluster.require("models")

@@ -61,7 +61,7 @@ def _chunks(
     """The file's entities, as the live model takes them."""
     from snapstream.files.entities import read_entities
     from snapstream.kafka.cluster import Cluster
-    from snapstream.kafka.registry import Registry
+    from snapstream.registry.registry import Registry
 
     with Cluster(connection) as cluster, Registry(cluster) as registry:
         live, trainer = registry.catalogue.live, registry.catalogue.trainer

@@ -66,18 +66,22 @@ def match(
 ) -> None:
     """Score each arrival's candidates by cosine, and write the best to `matches`."""
     from snapstream.clients.er_consumer import ErConsumer
-    from snapstream.clients.matcher import run_matcher
     from snapstream.kafka.cluster import Cluster
+    from snapstream.kafka.progress import report_lost_offsets
     from snapstream.kafka.writer import Writer
+    from snapstream.matching.matcher import match, write_matches
     from snapstream.tuning import tune_process
 
     tune_process()
+    group = group or connection.matcher_group
     with Cluster(connection) as cluster:
         cluster.require("er", "matches")
+        report_lost_offsets(cluster, group, "er", "matches")
     with (
-        ErConsumer(group or connection.matcher_group, connection, idle_timeout) as consumer,
+        ErConsumer(group, connection, idle_timeout, deletes=True) as consumer,
         Writer(connection) as writer,
     ):
         on_stop_signals(consumer.stop)
         log.info("Matching the arrivals on %s.", connection.topic("er"))
-        run_matcher(consumer, writer, connection.topic("matches"), top, min_score)
+        for news in consumer.batches():
+            write_matches(match(news, top, min_score), writer, connection.topic("matches"))

@@ -14,8 +14,7 @@ import typer
 from snapstream.errors import SettingsError
 from snapstream.kafka.connection import Connection, variable
 
-# Secrets have no flag, since any user of the machine can read a command line.
-_CONNECTION_FLAGS = [setting for setting in fields(Connection) if not setting.metadata["secret"]]
+_CONNECTION_FLAGS = [setting for setting in fields(Connection) if setting.metadata["flag"]]
 
 
 def connected(command: Callable[..., None], optional: bool = False) -> Callable[..., None]:
@@ -62,7 +61,7 @@ def _options(command: Any) -> Iterator[Any]:
 
 def bind_variables(command: Any) -> set[str]:
     """Lets a variable stand for each option of every command, and returns all their names."""
-    known = {variable(setting.name) for setting in fields(Connection)}
+    known = {variable(setting.name) for setting in fields(Connection)} | {variable("page_token")}
     for option in _options(command):
         option.envvar = variable(max(option.opts, key=len).removeprefix("--"))
         known.add(option.envvar)

@@ -3,12 +3,13 @@
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import Generic, Protocol, TypeVar
 
 from snapstream.closing import Closing
 from snapstream.kafka.cluster import Cluster
 from snapstream.kafka.connection import Connection
-from snapstream.kafka.reader import GroupReader, Share
+from snapstream.kafka.group_reader import GroupReader, Share
 from snapstream.wire.records import Record
 
 _COMMIT_SECONDS = 1.0
@@ -28,13 +29,25 @@ class Consumer(Closing, Generic[Item]):
     _replays = False
 
     def __init__(
-        self, group: str, connection: Connection | None = None, idle_timeout: float | None = None
+        self,
+        group: str,
+        connection: Connection | None = None,
+        idle_timeout: float | None = None,
+        *,
+        deletes: bool = False,
     ) -> None:
-        """Consumers of one `group` share the work. After `idle_timeout` quiet seconds, the loop ends."""
+        """Consumers of one `group` share the work. After `idle_timeout` quiet seconds, the loop ends.
+
+        With `deletes`, a delete is handed out too, as an item whose `deleted` is true.
+        """
+        self._deletes = deletes
         self._connection = connection or Connection()
-        with Cluster(self._connection) as cluster:
-            topic = cluster.partitions(self._topic)[0].topic
-        self._reader = GroupReader(self._connection, topic, group, self._replays)
+        with ExitStack() as parts:
+            self._cluster = parts.enter_context(Cluster(self._connection))
+            topic = self._cluster.partitions(self._topic)[0].topic
+            self._reader = parts.enter_context(GroupReader(self._connection, topic, group, self._replays))
+            parts.callback(self._reader.commit)
+            self._parts = parts.pop_all()
         self._idle_timeout = idle_timeout
         self._stopping = False
         self._next_commit = 0.0
@@ -45,9 +58,7 @@ class Consumer(Closing, Generic[Item]):
 
     def __iter__(self) -> Iterator[Item]:
         while self._fill():
-            share, item = self._unread[0]
-            if not share.lost:
-                yield item
+            yield self._unread[0][1]
             self._finish(1)
 
     def batches(self) -> Iterator[list[Item]]:
@@ -61,24 +72,31 @@ class Consumer(Closing, Generic[Item]):
         self._stopping = True
 
     def close(self) -> None:
-        try:
-            self._reader.commit()
-        finally:
-            self._reader.close()
+        self._parts.close()
 
     def _fill(self) -> bool:
         """False once the loop is to end."""
         busy_at = time.monotonic()
         while not self._unread and not self._stopping:
-            polled = self._reader.poll()
-            for share, records in polled:
-                self._unread.extend((share, item) for item in self._items(share, records))
+            self._reader.finish()
             self._commit_if_due()
-            if polled or not self._reader.joined:
+            if self._poll() or not self._reader.joined:
                 busy_at = time.monotonic()
             elif self._idle_timeout is not None and time.monotonic() - busy_at > self._idle_timeout:
                 return False
         return not self._stopping
+
+    def _poll(self) -> bool:
+        """Whether any record came. After an error, none of them counts as read."""
+        try:
+            polled = self._reader.poll()
+            for share, records in polled:
+                self._unread.extend((share, item) for item in self._items(share, records))
+        except BaseException:
+            self._unread.clear()
+            self._reader.rewind()
+            raise
+        return bool(polled)
 
     def _finish(self, count: int) -> None:
         for _ in range(count):

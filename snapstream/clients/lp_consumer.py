@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from snapstream.clients.consumer import Consumer
-from snapstream.kafka.reader import Share
+from snapstream.kafka.group_reader import Share
 from snapstream.wire.features import VALUE
 from snapstream.wire.lp import Target, unpack_lp
 from snapstream.wire.parsing import UNREADABLE, unpack_attrs
@@ -19,14 +19,15 @@ log = logging.getLogger(__name__)
 @dataclass(slots=True)
 class LpArrival:
     id: str
-    community: int
-    confidence: float
+    community: int | None
+    confidence: float | None
     model: str
     embedding: np.ndarray
     attrs: dict[str, Any]
     origin: Origin
     targets: list[Target]
     offset: int
+    deleted: bool = False
 
 
 class LpConsumer(Consumer[LpArrival]):
@@ -44,6 +45,8 @@ class LpConsumer(Consumer[LpArrival]):
             except UNREADABLE:
                 log.error("Skipping offset %d of the lp topic: snapstream did not write it.", record.offset)
                 continue
+            if lp.deleted and not self._deletes:
+                continue
             embedding, attrs = np.frombuffer(lp.embedding, VALUE), unpack_attrs(lp.attrs)
             arrivals.append(
                 LpArrival(
@@ -56,6 +59,7 @@ class LpConsumer(Consumer[LpArrival]):
                     lp.origin,
                     lp.targets,
                     record.offset,
+                    lp.deleted,
                 )
             )
         return arrivals

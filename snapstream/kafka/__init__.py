@@ -1,1 +1,1 @@
-"""Connections, topics, the model registry, and local brokers."""
+"""The connection, the topics, admin work, and the one reader and writer of records."""

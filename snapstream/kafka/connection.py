@@ -1,4 +1,4 @@
-"""One set of connection settings, for every command and both Kafka client libraries."""
+"""One set of connection settings, for every command and client library."""
 
 import os
 import pkgutil
@@ -14,17 +14,20 @@ from snapstream.errors import SettingsError
 
 PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
+ANSWER_SECONDS = 120
+"""How long a read or a write waits for a broker that is away."""
 
 
 def variable(setting: str) -> str:
     return f"SNAPSTREAM_{setting.upper().replace('-', '_')}"
 
 
-def _setting(name: str, default: str, description: str, secret: bool = False) -> Any:
+def _setting(name: str, default: str, description: str, secret: bool = False, flag: bool = True) -> Any:
     return field(
         default_factory=lambda: os.environ.get(variable(name)) or default,
         repr=not secret,
-        metadata={"default": default, "help": description, "secret": secret},
+        # Secrets have no flag, since any user of the machine can read a command line.
+        metadata={"default": default, "help": description, "flag": flag and not secret},
     )
 
 
@@ -47,6 +50,10 @@ class Connection:
     sasl_password_file: str = _setting("sasl_password_file", "", "A file that holds the password.")
     sasl_token_provider: str = _setting(
         "sasl_token_provider", "", "For OAUTHBEARER: MODULE:FUNCTION, which returns a fresh token."
+    )
+    sasl_extensions: str = _setting("sasl_extensions", "", "For OAUTHBEARER: NAME=VALUE, between commas.")
+    admin_client: str = _setting(
+        "admin_client", "kafka:KafkaAdminClient", "The class that does admin work.", flag=False
     )
 
     def __post_init__(self) -> None:
@@ -87,22 +94,27 @@ class Connection:
     def matcher_group(self) -> str:
         return f"{self.prefix}.matchers"
 
+    @property
+    def linker_group(self) -> str:
+        return f"{self.prefix}.linkers"
+
+    @property
+    def trainer_group(self) -> str:
+        return f"{self.prefix}.trainer"
+
+    @property
+    def resolver_group(self) -> str:
+        return f"{self.prefix}.resolver"
+
     def as_variables(self) -> dict[str, str]:
         """For a child process."""
         return {variable(setting.name): getattr(self, setting.name) for setting in fields(self)}
-
-    def security_options(self) -> dict[str, Any]:
-        """Keyword arguments for aiokafka and kafka-python; each needs the token provider wrapped."""
-        options: dict[str, Any] = {"security_protocol": self.protocol}
-        if "SSL" in self.protocol:
-            options["ssl_context"] = self._tls_context
-        return options | self._sasl_options() if "SASL" in self.protocol else options
 
     def _uses(self, kind: str) -> bool:
         return any(getattr(self, setting.name) for setting in fields(self) if setting.name.startswith(kind))
 
     @cached_property
-    def _tls_context(self) -> ssl.SSLContext:
+    def tls_context(self) -> ssl.SSLContext:
         try:
             context = ssl.create_default_context(cafile=self.tls_ca_file or None)
             if self.tls_cert_file or self.tls_key_file:
@@ -112,12 +124,14 @@ class Connection:
             raise SettingsError(f"Cannot load the TLS files ({files}): {error}; check them.") from None
         return context
 
-    def _sasl_options(self) -> dict[str, Any]:
-        mechanism = self.sasl_mechanism.upper()
-        if mechanism not in MECHANISMS:
+    @property
+    def mechanism(self) -> str:
+        if (mechanism := self.sasl_mechanism.upper()) not in MECHANISMS:
             raise SettingsError(f"Set {variable('sasl_mechanism')} to one of {', '.join(MECHANISMS)}.")
-        if mechanism == "OAUTHBEARER":
-            return {"sasl_mechanism": mechanism, "sasl_oauth_token_provider": self._token_function()}
+        return mechanism
+
+    @property
+    def login(self) -> tuple[str, str]:
         password = self.sasl_password
         if self.sasl_password_file:
             try:
@@ -126,14 +140,18 @@ class Connection:
                 raise SettingsError(f"Cannot read {self.sasl_password_file}: {error.strerror}.") from None
         if not (self.sasl_username and password):
             needed = f"{variable('sasl_username')} and {variable('sasl_password')} (or its _FILE)"
-            raise SettingsError(f"{mechanism} needs {needed}.")
-        return {
-            "sasl_mechanism": mechanism,
-            "sasl_plain_username": self.sasl_username,
-            "sasl_plain_password": password,
-        }
+            raise SettingsError(f"{self.mechanism} needs {needed}.")
+        return self.sasl_username, password
 
-    def _token_function(self) -> Callable[[], str]:
+    @property
+    def token_extensions(self) -> dict[str, str]:
+        pairs = [re.fullmatch(r"([A-Za-z]+)=(.+)", each.strip()) for each in self.sasl_extensions.split(",")]
+        if self.sasl_extensions and not all(pairs):
+            raise SettingsError(f"Give {variable('sasl_extensions')} as NAME=VALUE, between commas.")
+        return {pair[1]: pair[2] for pair in pairs if pair}
+
+    @property
+    def token_function(self) -> Callable[[], str]:
         try:
             return pkgutil.resolve_name(self.sasl_token_provider)
         except (ImportError, AttributeError, ValueError) as error:

@@ -28,10 +28,15 @@ class FloodFilter(logging.Filter):
 
 
 class _JsonFormatter(logging.Formatter):
+    def __init__(self, role: str) -> None:
+        super().__init__()
+        self._role = role
+
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
+            "role": self._role,
             "logger": record.name,
             "message": record.getMessage(),
         }
@@ -40,10 +45,13 @@ class _JsonFormatter(logging.Formatter):
         return json.dumps(line)
 
 
-def start_logging(level: str = "info", as_json: bool = False) -> None:
+def start_logging(level: str = "info", as_json: bool = False, role: str = "") -> None:
+    """The `role` tells apart the processes that share one log."""
     handler = logging.StreamHandler()
-    text = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
-    handler.setFormatter(_JsonFormatter() if as_json else text)
+    text = logging.Formatter(
+        f"%(asctime)s %(levelname)s {role and role + ': '}%(message)s", "%Y-%m-%d %H:%M:%S"
+    )
+    handler.setFormatter(_JsonFormatter(role) if as_json else text)
     handler.addFilter(FloodFilter())
     # The libraries stay at warnings or above: at debug level they print SASL exchanges.
     threshold = logging.getLevelNamesMapping()[level.upper()]
@@ -51,3 +59,5 @@ def start_logging(level: str = "info", as_json: bool = False) -> None:
     logging.captureWarnings(True)
     for package in ("snapstream", "trainer"):
         logging.getLogger(package).setLevel(threshold)
+    # It logs each error that it then retries or raises, and we report those that matter.
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)

@@ -30,7 +30,7 @@ def read_notes(headers: Headers) -> dict[str, str]:
     }
 
 
-def _headers(**notes: object) -> Headers:
+def _headers(**notes: object) -> list[tuple[str, bytes | None]]:
     return [(_PREFIX + name, str(note).encode()) for name, note in notes.items()]
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from snapstream.wire.features import VALUE, Features, Sparse
+from snapstream.wire.features import VALUE, Features
 from snapstream.wire.parsing import NO_ATTRS, UNREADABLE, pack
 from snapstream.wire.records import Headers, Origin, Record
 
@@ -20,8 +20,12 @@ class ErRecord(msgspec.Struct, gc=False):
     model: str
     attrs: msgspec.Raw
     origin: Origin
-    features: Features | None
-    """Last, so that a dense row can be its value's tail."""
+    routes: int = 0
+    """How many routes the arrival had, its home included; 0 for a member or a delete."""
+    source: str = ""
+    distinct: bool = False
+    features: Features | None = None
+    """None for a record, whose attrs are all there is. Last, so that a dense row can be its value's tail."""
 
 
 class Removal(msgspec.Struct, gc=False):
@@ -42,7 +46,11 @@ def er_key(community: int | None, name: str = "") -> bytes:
 
 
 def encode_delete(name: str, model: str, origin: Origin) -> bytes:
-    return pack(ErRecord(name, "delete", None, None, model, NO_ATTRS, origin, None))
+    return pack(ErRecord(name, "delete", None, None, model, NO_ATTRS, origin))
+
+
+def is_delete(record: Record) -> bool:
+    return (record.key or b"")[:1] == b":"
 
 
 def removal_headers(origin: Origin) -> Headers:
@@ -58,7 +66,7 @@ def decode_er(record: Record, width: int) -> ErRecord | Removal | None:
         message = _unpack_record(record.value)
     except (*UNREADABLE, KeyError, ValueError):
         return None
+    if message.role == "delete" or message.community is None:
+        return message if message.role == "delete" and message.community is None else None
     features = message.features
-    if isinstance(features, Sparse) or (features is not None and len(features) == width * VALUE.itemsize):
-        return None if message.community is None else message
-    return message if message.role == "delete" else None
+    return None if type(features) is bytes and len(features) != width * VALUE.itemsize else message

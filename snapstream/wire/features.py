@@ -16,11 +16,12 @@ VALUE = np.dtype("<f4")
 INDEX = np.dtype("<u4")
 
 
-class Sparse(msgspec.Struct, gc=False):
+class Sparse(msgspec.Struct, gc=False, omit_defaults=True):
     """Little-endian uint32 and float32 bytes; on `entities`, either may be a list instead."""
 
     indices: bytes | list[int]
     values: bytes | list[float]
+    width: int | None = None
 
 
 Features: TypeAlias = bytes | Sparse
@@ -81,12 +82,13 @@ def dense_start(width: int) -> msgspec.Raw:
     return msgspec.Raw(msgspec.msgpack.encode(bytes(size))[:-size])
 
 
-def to_rows(matrix: Rows) -> list[bytes] | list[Sparse]:
+def to_rows(matrix: Rows, with_width: bool = False) -> list[bytes] | list[Sparse]:
     if isinstance(matrix, np.ndarray):
         return row_bytes(matrix)
     indices, values = matrix.indices.astype(INDEX).tobytes(), matrix.data.astype(VALUE).tobytes()
     ends = (matrix.indptr.astype(np.int64) * VALUE.itemsize).tolist()
-    return [Sparse(indices[start:end], values[start:end]) for start, end in pairwise(ends)]
+    width = matrix.shape[1] if with_width else None
+    return [Sparse(indices[start:end], values[start:end], width) for start, end in pairwise(ends)]
 
 
 def float32_rows(features: Any) -> Rows:

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from snapstream.wire.parsing import NO_ATTRS, pack
 from snapstream.wire.records import Origin
 
 
@@ -12,15 +13,21 @@ class Target(msgspec.Struct, gc=False):
     communities: list[int]
 
 
-class LpRecord(msgspec.Struct, gc=False):
+class LpRecord(msgspec.Struct, gc=False, omit_defaults=True):
     id: str
-    community: int
-    confidence: float
+    community: int | None
+    """None, like confidence, for a delete."""
+    confidence: float | None
     model: str
     embedding: bytes
     attrs: msgspec.Raw
     origin: Origin
     targets: list[Target]
+    deleted: bool = False
 
 
 unpack_lp = msgspec.msgpack.Decoder(LpRecord).decode
+
+
+def encode_lp_delete(name: str, model: str, origin: Origin) -> bytes:
+    return pack(LpRecord(name, None, None, model, b"", NO_ATTRS, origin, [], deleted=True))

@@ -1,14 +1,16 @@
 """The `models` topic: model files in chunks, and the small records that say which one is live."""
 
+import time
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-import msgpack
 import msgspec
 
-from snapstream.wire.parsing import UNREADABLE
+from snapstream.wire.parsing import UNREADABLE, pack
 
 CHUNK_BYTES = 512 * 1024
+HOLD_SECONDS = 20
+"""A trainer's hold on arrivals lapses when it has not been renewed for this long."""
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -21,6 +23,9 @@ class Manifest(msgspec.Struct, frozen=True):
     starts: tuple[tuple[int, int], ...]
     """The partitions that hold its chunks, each with an offset from which they are found."""
     complete: bool = False
+    takes_records: bool = False
+    space: str | None = None
+    """The name of the feature space, if it has one."""
 
     @property
     def chunk_keys(self) -> list[bytes]:
@@ -72,7 +77,7 @@ class Claim(msgspec.Struct, frozen=True):
     """Whether the known entities go by row number, which a file without ids must then not reuse."""
 
 
-TRAINER_KEY = b"trainer"
+TRAINER_KEY, RENEWAL_KEY = b"trainer", b"renewal"
 _KEYS = {Live: b"live", Request: b"request", Claim: TRAINER_KEY}
 
 
@@ -82,7 +87,7 @@ def manifest_key(version: str) -> bytes:
 
 def encode_control(message: Manifest | Live | Request | Claim) -> tuple[bytes, bytes]:
     key = manifest_key(message.version) if isinstance(message, Manifest) else _KEYS[type(message)]
-    return key, msgpack.packb(msgspec.to_builtins(message))
+    return key, pack(message)
 
 
 @dataclass
@@ -93,10 +98,17 @@ class Catalogue:
     live: Live | None = None
     request: Request | None = None
     trainer: Claim | None = None
+    _trainer_heard: float = field(default=0, compare=False)
+    """By this machine's own clock, so that no two clocks need agree."""
+
+    def clear(self) -> None:
+        self.manifests, self.live, self.request, self.trainer = {}, None, None, None
 
     def apply(self, key: bytes, value: bytes | None) -> bool:
         """False for a record of ours that cannot be read; what was known before then stands."""
         kind, _, version = key.decode(errors="replace").partition(":")
+        if key in (TRAINER_KEY, RENEWAL_KEY):
+            self._trainer_heard = time.monotonic()
         try:
             if kind == "manifest" and value is None:
                 self.manifests.pop(version, None)
@@ -108,6 +120,15 @@ class Catalogue:
         except (*UNREADABLE, ValueError):
             return False
         return True
+
+    @property
+    def is_loading(self) -> bool:
+        """Whether a trainer has begun to put the known entities on `er`, and has not finished."""
+        return self.trainer is not None and self.trainer.first_load == "running"
+
+    @property
+    def holds_arrivals(self) -> bool:
+        return self.is_loading and time.monotonic() - self._trainer_heard < HOLD_SECONDS
 
     @property
     def pending(self) -> Request | None:
@@ -124,4 +145,4 @@ class Catalogue:
 
 
 def _unpack(value: bytes, message: Any) -> Any:
-    return msgspec.convert(msgpack.unpackb(value), message)
+    return msgspec.msgpack.decode(value, type=message)

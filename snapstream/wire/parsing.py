@@ -84,23 +84,25 @@ def id_from_key(key: bytes | None) -> str:
         raise Refusal(Cause.BAD_ID, "The key stands for the id, but is not UTF-8 text.") from None
 
 
-def checked_attrs(attrs: msgspec.Raw, is_json: bool = False) -> msgspec.Raw:
-    """The attrs as MessagePack, once it is sure that every consumer can read them."""
+def checked_attrs(attrs: msgspec.Raw, is_json: bool = False) -> tuple[msgspec.Raw, dict[str, Any]]:
+    """The attrs as MessagePack and as a dict, once it is sure that every consumer can read them."""
     try:
         if is_json:
-            attrs = msgspec.Raw(pack(_parse_attrs(attrs)))
+            fields = _parse_attrs(attrs)
+            attrs = msgspec.Raw(pack(fields))
         if len(attrs) > MAX_ATTRS_BYTES:
             raise Refusal(
                 Cause.TOO_LARGE, f"The attrs have {len(attrs)} bytes; the limit is {MAX_ATTRS_BYTES}."
             )
-        fields = _unpack_attrs(attrs)
+        if not is_json:
+            fields = _unpack_attrs(attrs)
     except (*UNREADABLE, OverflowError) as error:
         if attrs in _NULLS:
-            return NO_ATTRS
+            return NO_ATTRS, {}
         raise Refusal(Cause.BAD_ATTRS, f"The attrs must be a map with text keys: {error}.") from None
     if not _NESTED.isdisjoint(map(type, fields.values())):
         _check_nesting(fields, 1)
-    return attrs
+    return attrs, fields
 
 
 def _check_nesting(container: dict[Any, Any] | list[Any], depth: int) -> None:
@@ -130,6 +132,6 @@ def pack_attrs(attrs: Mapping[str, Any] | None) -> msgspec.Raw:
     if not attrs:
         return NO_ATTRS
     try:
-        return checked_attrs(msgspec.Raw(_pack_plainly(attrs)))
+        return checked_attrs(msgspec.Raw(_pack_plainly(attrs)))[0]
     except (TypeError, OverflowError, RecursionError) as error:
         raise Refusal(Cause.BAD_ATTRS, f"The attrs cannot be sent: {error}.") from None

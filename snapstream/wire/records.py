@@ -3,14 +3,23 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+import msgspec
 import numpy as np
 
-Headers = list[tuple[str, bytes | None]]
+Headers = Sequence[tuple[str, bytes | None]]
 
 Origin = tuple[int, int, int]
 """An input record's timestamp, partition and offset. The greater origin is the newer version."""
 
 GRAPH_ORIGIN: Origin = (0, 0, 0)
+
+
+class Partition(NamedTuple):
+    topic: str
+    partition: int
+
+
+Offsets = dict[Partition, int]
 
 
 class Record(Protocol):
@@ -24,6 +33,14 @@ class Record(Protocol):
     def timestamp(self) -> int: ...
     @property
     def offset(self) -> int: ...
+
+
+class PlainRecord(msgspec.Struct, gc=False):
+    key: bytes | None
+    value: bytes | None
+    offset: int
+    timestamp: int
+    headers: Headers = ()
 
 
 class Fetched(NamedTuple):
@@ -44,4 +61,4 @@ class Outgoing(NamedTuple):
     """Left out, each key's hash decides, as in Kafka's own clients."""
     headers: Sequence[Headers] | None = None
     tails: Sequence[bytes] | None = None
-    """The end of each value, kept apart so that it is copied only once, into its batch."""
+    """The end of each value, kept apart so that it is copied only once. For the worker's writer alone."""

@@ -9,23 +9,24 @@ from array import array
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import uvloop
-from aiokafka.errors import KafkaError
 
 from snapstream.errors import BrokerError
-from snapstream.kafka.bulk.consumer import Packed
 from snapstream.kafka.cluster import Cluster
 from snapstream.kafka.connection import Connection
-from snapstream.kafka.writer import AsyncWriter, Batches, pack_batches
+from snapstream.kafka.progress import report_lost_offsets
 from snapstream.monitoring.server import monitored
 from snapstream.tuning import tune_process
 from snapstream.wire.records import Fetched
-from snapstream.worker.driver import BatchApp
+from snapstream.worker.bulk.consumer import Packed
+from snapstream.worker.bulk.writer import Batches, BulkWriter, pack_batches
+from snapstream.worker.driver import BatchApp, KafkaError
 from snapstream.worker.live_model import LiveModel
-from snapstream.worker.metrics import report_delivery
+from snapstream.worker.metrics import LOST_OFFSETS, report_delivery
 from snapstream.worker.progress import Batch
 from snapstream.worker.router import Budgets
 
@@ -52,7 +53,7 @@ class Worker:
     def __init__(self, cluster: Cluster, live: LiveModel, settings: WorkerSettings) -> None:
         self._settings = settings
         self._live = live
-        self._writer = AsyncWriter(cluster.connection, settings.stall_timeout)
+        self._writer = BulkWriter(cluster.connection, settings.stall_timeout)
         self._arithmetic = ThreadPoolExecutor(1, "route")
         self._app = BatchApp(cluster.connection, live)
         self._app.agent(self._app.entities, name="route")(self._route)
@@ -81,7 +82,8 @@ class Worker:
             timestamps.extend((sample * step)[: len(fetched.records)])
             return fetched
 
-        batches = pack_batches(self._live.router.route(map(unpack, batch.fetch)))
+        router, refused = self._live.router, [letter for packed in batch.fetch for letter in packed.refused]
+        batches = pack_batches(chain(router.route(map(unpack, batch.fetch)), [router.refuse(refused)]))
         return _Routed(batches, np.asarray(timestamps))
 
     async def _deliver(self, event: Any, routed: _Routed) -> None:
@@ -153,6 +155,8 @@ def run_worker(connection: Connection, settings: WorkerSettings) -> None:
     tune_process()
     cluster = Cluster(connection)
     cluster.require("entities", "er", "lp", "dlq", "models")
+    if report_lost_offsets(cluster, connection.worker_group, "entities", "lp"):
+        LOST_OFFSETS.inc()
     live = LiveModel(cluster, settings.budgets)
 
     async def serve() -> None:

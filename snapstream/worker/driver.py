@@ -14,14 +14,16 @@ from typing import Any, TypeVar
 import faust
 from aiokafka import TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError
+from aiokafka.errors import KafkaError as KafkaError
 from faust.app import BootStrategy
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage, Message
 
-from snapstream.kafka.bulk.consumer import GROUP_OPTIONS, MAX_FETCH_BYTES, BulkConsumer
 from snapstream.kafka.connection import Connection
-from snapstream.kafka.options import aiokafka_options
+from snapstream.kafka.group_reader import GROUP_SETTINGS
 from snapstream.monitoring.metrics import LAG
+from snapstream.worker.bulk.client import aiokafka_options
+from snapstream.worker.bulk.consumer import MAX_FETCH_BYTES, BulkConsumer
 from snapstream.worker.live_model import LiveModel
 from snapstream.worker.metrics import COMMIT_FAILURES, EXPIRED
 from snapstream.worker.progress import Batch, Progress
@@ -106,7 +108,8 @@ class _ConsumerThread(stock.AIOKafkaConsumerThread):
     _consumer: Any
 
     def _create_worker_consumer(self, transport: Any) -> BulkConsumer:
-        options = aiokafka_options(self.app.connection) | GROUP_OPTIONS
+        options = aiokafka_options(self.app.connection)
+        options |= {name.replace(".", "_"): value for name, value in GROUP_SETTINGS.items()}
         # A worker with few partitions then gets fetches as large as one with many.
         options["max_partition_fetch_bytes"] = MAX_FETCH_BYTES
         return BulkConsumer(EXPIRED.inc, group_id=self.app.conf.id, **options)
@@ -116,10 +119,11 @@ class _ConsumerThread(stock.AIOKafkaConsumerThread):
         fetch = await self._consumer.fetch(_FETCH_SECONDS, int(MAX_FETCH_BYTES / self.app.live.router.routes))
         if self.app.live.waiting_for:  # A first load began during the fetch.
             for packed in fetch:
-                self._consumer.seek(packed.partition, packed.start)
+                self._consumer.rewind(packed)
             fetch = []
-        layout = str(self.app.live.router.layout)
-        batch = Batch(fetch, {key: (offset, layout) for key, offset in self._consumer.positions().items()})
+        layout, clocks = self.app.live.router.layout, self._consumer.clocks
+        marks = {key: (at, f"{layout} {clocks[key]}") for key, at in self._consumer.positions().items()}
+        batch = Batch(fetch, marks)
         # Begun in this thread, so that a revocation cannot slip in between the fetch and its record.
         self.app.progress.begin(batch)
         return batch
@@ -174,7 +178,7 @@ class _Consumer(stock.Consumer):
         if not batch.fetch:
             self._finish(batch)
             return
-        (topic, partition), offset, _ = batch.fetch[0]
+        (topic, partition), offset, *_ = batch.fetch[0]
         event: Any = batch
         tp = TP(topic, partition)
         # An event has one partition, which Faust must know of to find the agent.

@@ -5,8 +5,8 @@ import time
 
 from snapstream.errors import BrokerError, ModelError, SettingsError
 from snapstream.kafka.cluster import Cluster
-from snapstream.kafka.registry import Registry
 from snapstream.monitoring.metrics import MODEL_ERRORS, report_model
+from snapstream.registry.registry import Registry
 from snapstream.wire.models import Live, Manifest
 from snapstream.worker.router import Budgets, Router
 
@@ -28,10 +28,9 @@ class LiveModel:
     @property
     def waiting_for(self) -> str | None:
         """Why arrivals cannot be routed yet, if they cannot."""
-        trainer = self._registry.catalogue.trainer
         if self.router is None:
             return "Waiting for a model: run `snapstream model publish MODEL` or `snapstream trainer`."
-        if trainer and trainer.first_load == "running":
+        if self._registry.catalogue.holds_arrivals:
             return "Waiting for `snapstream trainer` to finish its first load of the known entities."
         return None
 
@@ -95,8 +94,15 @@ class LiveModel:
         log.warning("%s", problem)
 
     def _remind(self) -> None:
-        if not (reason := self.waiting_for):
+        reason = self.waiting_for
+        if not reason and not self._registry.catalogue.is_loading:
             self._next_reminder = 0
         elif time.monotonic() > self._next_reminder:
             self._next_reminder = time.monotonic() + _REMINDER_SECONDS
-            log.info("%s", reason)
+            if reason:
+                log.info("%s", reason)
+            else:
+                log.warning(
+                    "The trainer stopped during its first load, so arrivals are routed without waiting for "
+                    "the known entities; start `snapstream trainer` again."
+                )

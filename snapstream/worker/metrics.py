@@ -11,9 +11,9 @@ from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from snapstream.kafka.writer import Batches
 from snapstream.model import Placement
 from snapstream.monitoring.metrics import RECORDS_IN, RECORDS_OUT
+from snapstream.worker.bulk.writer import Batches
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
 _HALF_LIFE_ARRIVALS = 10_000
@@ -39,6 +39,7 @@ class BulkHistogram(Collector):
 
 
 EXPIRED = Counter("snapstream_expired_records", "Input records that retention removed before they were read.")
+LOST_OFFSETS = Counter("snapstream_lost_offsets", "Starts at which the group's offsets were gone.")
 COMMIT_FAILURES = Counter("snapstream_commit_failures", "Offset commits that the broker turned down.")
 _BATCH = BulkHistogram(
     "snapstream_batch_seconds", "From a fetch to the acknowledgement of its outputs.", _SECONDS

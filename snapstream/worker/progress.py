@@ -4,9 +4,8 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 
-from aiokafka import TopicPartition
-
-from snapstream.kafka.bulk.consumer import Packed
+from snapstream.wire.records import Partition
+from snapstream.worker.bulk.consumer import Packed
 
 
 @dataclass(eq=False)
@@ -14,8 +13,8 @@ class Batch:
     """One fetch, over all the worker's partitions; the agent gets it as one event."""
 
     fetch: list[Packed]
-    marks: dict[TopicPartition, tuple[int, str]]
-    """What to commit once it is done: each partition's next offset, and the layout in use.
+    marks: dict[Partition, tuple[int, str]]
+    """What to commit once it is done: each partition's next offset, and the layout in use with its clock.
 
     The trainer reads the layouts to learn when it may drop an entity's old place.
     """
@@ -28,8 +27,8 @@ class Progress:
 
     def __init__(self) -> None:
         self._open: deque[Batch] = deque()
-        self._safe: dict[TopicPartition, tuple[int, str]] = {}
-        self._committed: dict[TopicPartition, tuple[int, str]] = {}
+        self._safe: dict[Partition, tuple[int, str]] = {}
+        self._committed: dict[Partition, tuple[int, str]] = {}
 
     def __len__(self) -> int:
         return len(self._open)
@@ -42,10 +41,10 @@ class Progress:
         while self._open and self._open[0].done:
             self._safe.update(self._open.popleft().marks)
 
-    def uncommitted(self) -> dict[TopicPartition, tuple[int, str]]:
+    def uncommitted(self) -> dict[Partition, tuple[int, str]]:
         return dict(self._safe.items() - self._committed.items())
 
-    def note_commit(self, marks: dict[TopicPartition, tuple[int, str]]) -> None:
+    def note_commit(self, marks: dict[Partition, tuple[int, str]]) -> None:
         self._committed.update(marks)
 
     def forget(self) -> None:

@@ -1,6 +1,6 @@
 """From fetched input records to the records for `er`, `lp` and `dlq`. No I/O."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, pairwise, repeat
 from operator import add
 from typing import Any, NamedTuple
@@ -11,18 +11,20 @@ from snapstream.kafka.connection import Connection
 from snapstream.model import Model, Placement
 from snapstream.model.batch import MAX_ER_ROUTES
 from snapstream.monitoring.metrics import report_refusals
-from snapstream.wire.dead_letters import encode_dead_letters
-from snapstream.wire.entities import Arrivals, decode_entities
+from snapstream.wire.dead_letters import DeadLetter, encode_dead_letters
+from snapstream.wire.entities import Arrivals, InputForm, decode_entities
 from snapstream.wire.er import ErRecord, encode_delete, er_key
 from snapstream.wire.features import dense_start, row_bytes
-from snapstream.wire.lp import LpRecord, Target
+from snapstream.wire.lp import LpRecord, Target, encode_lp_delete
 from snapstream.wire.models import Layout
 from snapstream.wire.parsing import pack
-from snapstream.wire.records import Fetched, Outgoing
+from snapstream.wire.records import Fetched, Origin, Outgoing
 from snapstream.worker.metrics import PlacementMeter
 
 _SLICE_RECORDS = 1024
 _ROLES = np.array(["home", "probe"], object)
+
+_EncodeDelete = Callable[[str, str, Origin], tuple[bytes, bytes]]
 
 
 class Budgets(NamedTuple):
@@ -42,6 +44,7 @@ class Router:
         """About how many `er` records an arrival gets."""
         self._topic = connection.topic
         self._model = model
+        self._form = InputForm(model.width, model.featurise if model.takes_records else None, model.space)
         self._lp_partitions = lp_partitions
         self._budgets = budgets
         self._community_keys = np.array([er_key(community) for community in range(model.communities)], object)
@@ -53,20 +56,31 @@ class Router:
         """Lazily, a slice at a time, so that a slice's records stay in the cache until they are packed."""
         return chain.from_iterable(map(self._route, _slices(fetch)))
 
+    def refuse(self, letters: Sequence[DeadLetter]) -> Outgoing:
+        report_refusals(letters)
+        return encode_dead_letters(letters, self._topic("dlq"))
+
     def _route(self, fetch: Sequence[Fetched]) -> list[Outgoing]:
-        arrivals = decode_entities(fetch, self._model.width)
-        report_refusals(arrivals.refused)
+        arrivals = decode_entities(fetch, self._form)
         placement = self._model.place(arrivals.matrix, *self._budgets)
         self._meter.observe(placement)
-        er = self._er(arrivals, placement)
+        ids, attrs = [each.id for each in arrivals.entities], [each.attrs for each in arrivals.entities]
+        er, lp = self._er(arrivals, ids, attrs, placement), self._lp(arrivals, ids, attrs, placement)
         if arrivals.deletions:
-            er = self._with_deletes(er, arrivals, placement)
-        return [er, self._lp(arrivals, placement), encode_dead_letters(arrivals.refused, self._topic("dlq"))]
+            turns = np.array([turn for turn, _ in arrivals.deletions])
+            er_turns = turns + placement.probe_rows.searchsorted(turns)
+            er = self._with_deletes(er, arrivals, er_turns, self.layout.er_partitions, _er_delete)
+            lp = self._with_deletes(lp, arrivals, turns, self._lp_partitions, _lp_delete)
+        return [er, lp, self.refuse(arrivals.refused)]
 
-    def _er(self, arrivals: Arrivals, placement: Placement) -> Outgoing:
+    def _er(self, arrivals: Arrivals, ids: list[str], attrs: list[Any], placement: Placement) -> Outgoing:
         """Each arrival's home record, and right after it its probes."""
-        communities, confidences = placement.community, placement.confidence
-        columns: list[Any] = [arrivals.ids, arrivals.attrs, arrivals.origins, arrivals.features]
+        communities, confidences, entities = placement.community, placement.confidence, arrivals.entities
+        sources = [each.source or "" for each in entities]
+        distinct = [each.distinct is True for each in entities]
+        vectors = [each.features for each in entities]
+        columns: list[Any] = [ids, attrs, arrivals.origins, sources, distinct, vectors]
+        routes: Iterable[int] = repeat(1)
         keys = list(map(add, self._community_keys[communities].tolist(), arrivals.keys))
         roles: Iterable[Any] = repeat("home")
         if len(placement.probe_rows):
@@ -75,22 +89,23 @@ class Router:
             rows = rows[order]
             roles = _ROLES[(order >= len(communities)).view(np.uint8)].tolist()
             communities = np.concatenate([communities, placement.probe_communities])[order]
-            confidences = confidences[rows]
+            confidences, routes = confidences[rows], np.bincount(rows)[rows].tolist()
             keys = _pick(keys + self._community_keys[placement.probe_communities].tolist(), order)
             columns = [_pick(column, rows) for column in columns]
-        ids, attrs, origins, features = columns
+        ids, attrs, origins, sources, distinct, features = columns
         tails = features if isinstance(arrivals.matrix, np.ndarray) else None
         if tails:
             features = repeat(self._dense_start)
         fields = ids, roles, communities.tolist(), confidences.tolist(), repeat(self.layout.version)
-        values = list(map(pack, map(ErRecord, *fields, attrs, origins, features)))
+        values = list(map(pack, map(ErRecord, *fields, attrs, origins, routes, sources, distinct, features)))
         return Outgoing(self._topic("er"), keys, values, communities % self.layout.er_partitions, tails=tails)
 
-    def _with_deletes(self, er: Outgoing, arrivals: Arrivals, placement: Placement) -> Outgoing:
-        """Puts a copy of each delete on every partition, in its turn among the arrivals."""
-        version, count = self.layout
-        turns, deletions = zip(*arrivals.deletions, strict=True)
-        before = np.repeat(turns + placement.probe_rows.searchsorted(turns), count)
+    def _with_deletes(
+        self, records: Outgoing, arrivals: Arrivals, turns: np.ndarray, count: int, encode: _EncodeDelete
+    ) -> Outgoing:
+        """Puts a copy of each delete on each of `count` partitions, in its turn among the records."""
+        deletes = [encode(name, self.layout.version, origin) for _, (name, origin) in arrivals.deletions]
+        before = turns.repeat(count)
 
         def inserted(column: Iterable[Any], copies: list[Any]) -> list[Any]:
             return np.insert(
@@ -98,22 +113,22 @@ class Router:
             ).tolist()
 
         return Outgoing(
-            er.topic,
-            inserted(er.keys, [er_key(None, name) for name, _ in deletions]),
-            inserted(er.values, [encode_delete(name, version, origin) for name, origin in deletions]),
-            np.insert(np.asarray(er.partitions), before, np.tile(np.arange(count), len(turns))),
-            tails=inserted(er.tails, [b""] * len(turns)) if er.tails else None,
+            records.topic,
+            inserted(records.keys, [key for key, _ in deletes]),
+            inserted(records.values, [value for _, value in deletes]),
+            np.insert(np.asarray(records.partitions), before, np.tile(np.arange(count), len(turns))),
+            tails=inserted(records.tails, [b""] * len(turns)) if records.tails else None,
         )
 
-    def _lp(self, arrivals: Arrivals, placement: Placement) -> Outgoing:
+    def _lp(self, arrivals: Arrivals, ids: list[str], attrs: list[Any], placement: Placement) -> Outgoing:
         records = map(
             LpRecord,
-            arrivals.ids,
+            ids,
             placement.community.tolist(),
             placement.confidence.tolist(),
             repeat(self.layout.version),
             row_bytes(placement.embedding),
-            arrivals.attrs,
+            attrs,
             arrivals.origins,
             self._targets(placement) if placement.target_kinds.size else repeat([]),
         )
@@ -130,6 +145,14 @@ class Router:
         communities = _split(placement.target_communities.tolist(), placement.target_counts[present])
         targets = map(Target, self._relations[relations].tolist(), inverse.astype(bool).tolist(), communities)
         return _split(list(targets), present.sum(axis=1))
+
+
+def _er_delete(name: str, model: str, origin: Origin) -> tuple[bytes, bytes]:
+    return er_key(None, name), encode_delete(name, model, origin)
+
+
+def _lp_delete(name: str, model: str, origin: Origin) -> tuple[bytes, bytes]:
+    return name.encode(), encode_lp_delete(name, model, origin)
 
 
 def _slices(fetch: Iterable[Fetched]) -> Iterator[list[Fetched]]:

@@ -35,7 +35,7 @@ def test_a_restarted_consumer_has_its_members_and_resumes_at_the_unfinished_arri
     with ErConsumer("g", system.connection, idle_timeout=1) as consumer:
         *rest, late = consumer
     assert sorted(finished + [arrival.id for arrival in rest]) == list("abcdef")
-    assert rest[0].candidates.attrs == [{"name": name} for name in finished]
+    assert rest[0].candidates.attrs == [{"name": name} for name in finished[1:]]
     assert sorted(late.candidates.ids) == sorted(set("abcdef") - {finished[0]})
     np.testing.assert_array_equal(late.features, same[0])
     assert system.lag("er", "g") == 0

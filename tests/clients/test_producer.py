@@ -4,21 +4,17 @@ import sys
 import numpy as np
 import pytest
 from aiokafka.partitioner import murmur2
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import sparse
 
 from snapstream import Connection, Producer
+from snapstream.brokers.apache import free_port
 from snapstream.errors import BrokerError, DeliveryError, InputError, SettingsError
-from snapstream.kafka.bulk.partitioner import partitions_of
-from snapstream.kafka.local.apache import free_port
 from tests.support.samples import names, rows
 
 
-@given(st.lists(st.binary(max_size=13), max_size=8), st.integers(1, 100))
-def test_keys_go_where_kafka_s_own_partitioner_sends_them(keys, count):
-    keys = [key[:-1] + bytes([last]) for key in keys for last in range(30)] + keys
-    assert partitions_of(keys, count).tolist() == [(murmur2(key) & 0x7FFFFFFF) % count for key in keys]
+def test_ids_go_where_kafka_s_own_partitioner_sends_them(system):
+    system.send([*names(200), "Zoë"], rows(201))
+    assert all(each.partition == (murmur2(each.key) & 0x7FFFFFFF) % 4 for each in system.read("entities"))
 
 
 def test_any_numeric_rows_are_sent_in_the_compact_forms_and_in_order(system):
@@ -33,7 +29,7 @@ def test_any_numeric_rows_are_sent_in_the_compact_forms_and_in_order(system):
         producer.send_edge(7, "cites", "8")
     sevens = [each.value and each.fields for each in system.read("entities") if each.key == b"7"]
     row = {"id": "7", "features": np.array([0, 1, 0], "<f4").tobytes()}
-    thin = {"id": "7", "features": {"indices": b"\1\0\0\0", "values": np.float32(1).tobytes()}}
+    thin = {"id": "7", "features": {"indices": b"\1\0\0\0", "values": np.float32(1).tobytes(), "width": 3}}
     assert sevens == [*[row] * 5, thin | {"attrs": {"n": 1}}, thin, row | {"attrs": {"title": "é"}}, None]
     assert [each.fields for each in system.read("edges")] == [
         {"source": "7", "relation": "cites", "target": "8"}
@@ -70,7 +66,7 @@ def test_a_bad_call_names_the_cause_and_sends_nothing(system):
 def test_a_failed_delivery_is_raised(system):
     system.set_config("entities", max_message_bytes=1000)
     with (
-        pytest.raises(DeliveryError, match=r"entities.*MessageSizeTooLarge"),
+        pytest.raises(DeliveryError, match=r"entities.*Message size too large"),
         Producer(system.connection) as producer,
     ):
         producer.send("a", np.ones(1000))

@@ -1,23 +1,34 @@
 """Each race that a reader of `er` must get right."""
 
+import tracemalloc
+from types import SimpleNamespace
+
 import msgpack
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from snapstream.clients.arrival import best_matches
-from snapstream.clients.communities import PROBE_MS, Communities
-from snapstream.clients.matcher import encode_matches, match
+from snapstream.matching.arrival import best_matches
+from snapstream.matching.communities import PROBE_MS, REMEMBERED, Communities
+from snapstream.matching.matcher import match
+from snapstream.matching.space import FeatureSpace
+from snapstream.model.scaling import Scaling
 from snapstream.wire.limits import MAX_VALUE_BYTES
+from snapstream.wire.matches import encode_matches
 from tests.support.samples import FakeRecord
 
 
-class Log:
-    def __init__(self):
-        self.communities, self.offset, self.now = Communities(2), 0, 0
+def space(weights=(1, 1), log=False):
+    scaling = Scaling(log, np.zeros(2, np.float32), np.array(weights, np.float32))
+    return FeatureSpace(2, lambda: SimpleNamespace(scaling=scaling))
 
-    def record(self, role, name, community, version, features=(1, 0), attrs=None, as_sparse=False):
+
+class Log:
+    def __init__(self, deleted_later=None):
+        self.communities, self.offset, self.now = Communities(space(), deleted_later), 0, 0
+
+    def record(self, role, name, community, version, features=(1, 0), attrs=None, as_sparse=False, **more):
         self.offset += 1
         origin = [version, 0, 0]
         if role == "null":
@@ -27,11 +38,11 @@ class Log:
         row = {"indices": np.arange(2, dtype="<u4").tobytes(), "values": row} if as_sparse else row
         fields = {"id": name, "role": role, "community": community, "confidence": 1.0, "model": "m"}
         fields |= {"features": None if role == "delete" else row, "attrs": attrs or {}, "origin": origin}
-        return FakeRecord(b"", msgpack.packb(fields), self.offset, self.now)
+        return FakeRecord(b"", msgpack.packb(fields | more), self.offset, self.now)
 
     def write(self, *arguments, **more):
         arrivals = self.communities.read([self.record(*arguments, **more)])
-        return arrivals[0] if arrivals else None
+        return arrivals[0] if arrivals and not arrivals[0].deleted else None
 
     def candidates(self, community):
         """What a newcomer would meet there."""
@@ -144,6 +155,73 @@ def test_an_arrival_keeps_its_candidates_while_the_community_churns(log):
     assert log.write("home", "c", 1, 200).candidates.features.tolist() == [[1, 0], [0, 99]]
 
 
+def test_what_a_later_delete_erases_is_neither_handed_out_nor_a_candidate():
+    log = Log(deleted_later={"gone": (5, 0, 0)})
+    assert log.write("home", "gone", 1, 1) is None
+    assert log.candidates(1) == []
+    log.write("delete", "gone", None, 5)
+    assert log.write("home", "gone", 1, 6).id == "gone"
+
+
+def test_deletes_cost_bounded_memory(log):
+    def bytes_after(count):
+        for _ in range(count // 1000):
+            log.communities.read([log.record("delete", f"e{log.offset}", None, 1) for _ in range(1000)])
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        full = bytes_after(2 * REMEMBERED)
+        assert bytes_after(2 * REMEMBERED) - full < 50 * REMEMBERED
+    finally:
+        tracemalloc.stop()
+
+
+def test_an_arrival_routed_again_by_another_model_is_no_repeat(log):
+    log.write("home", "a", 1, 1)
+    log.write("probe", "a", 2, 1)
+    assert log.write("probe", "a", 2, 1, model="newer")
+    assert log.write("probe", "a", 1, 1, model="newer")
+    log.now += 2 * PROBE_MS
+    assert (log.candidates(1), log.candidates(2)) == (["a"], [])
+
+
+def test_records_of_one_distinct_source_are_not_each_other_s_candidates(log):
+    for name, source, distinct in [("a", "abt", True), ("b", "buy", True), ("c", "crm", False)]:
+        log.write("member", name, 1, 0, source=source, distinct=distinct)
+    arrival = log.write("home", "x", 1, 1, source="abt", distinct=True)
+    assert arrival.candidates.ids == sorted(each.id for each in arrival.best()) == ["b", "c"]
+    assert log.write("home", "y", 1, 1, source="crm").candidates.ids == ["a", "b", "c", "x"]
+
+
+@pytest.mark.parametrize("as_sparse", [False, True])
+def test_scores_are_in_the_live_model_s_scaling_and_zeros_match_nothing(log, as_sparse):
+    for name, features in {"common": (9, 0), "rare": (0, 1), "zero": (0, 0)}.items():
+        log.write("member", name, 1, 0, features, as_sparse=as_sparse)
+    assert [each.id for each in log.write("probe", "x", 1, 1, (9, 1)).best()] == ["common", "rare"]
+    log.communities.space = space(weights=(1, 10), log=True)
+    assert [each.id for each in log.write("probe", "x", 1, 2, (9, 1)).best()] == ["rare", "common"]
+    assert log.write("probe", "x", 1, 3, (0, 0)).best() == []
+
+
+def test_the_matcher_passes_a_delete_on_and_names_nothing_that_it_erased(log):
+    records = [log.record("home", name, 1, 1) for name in "ab"] + [log.record("delete", "a", None, 2)] * 2
+    gone, kept = match(log.communities.read(records), top=5, min_score=0)
+    assert (gone.id, gone.deleted, gone.origin) == ("a", True, (2, 0, 0))
+    assert (kept.id, kept.deleted, kept.candidates) == ("b", False, [])
+
+
+def test_large_attrs_are_copied_for_one_result_at_a_time(log):
+    records = [log.record("member", f"m{n}", 1, 0, attrs={"text": "x" * 50_000}) for n in range(5)]
+    news = log.communities.read(records + [log.record("probe", f"a{n}", 1, 1) for n in range(500)])
+    tracemalloc.start()
+    try:
+        assert sum(len(encode_matches(each)) for each in match(news, top=5, min_score=0)) > 100e6
+        assert tracemalloc.get_traced_memory()[1] < 10e6
+    finally:
+        tracemalloc.stop()
+
+
 events = st.tuples(
     st.sampled_from(["home", "home", "probe", "member", "null", "delete"]),
     st.sampled_from("abcdefgh"),
@@ -159,7 +237,9 @@ events = st.tuples(
 def test_scoring_in_bulk_agrees_with_each_arrival_s_own_candidates(events):
     bulk, single = Log(), Log()
     events = [(role, name, None if role == "delete" else place, *rest) for role, name, place, *rest in events]
-    arrivals = bulk.communities.read([bulk.record(*event) for event in events])
+    arrivals = [
+        each for each in bulk.communities.read([bulk.record(*event) for event in events]) if not each.deleted
+    ]
     one_by_one = [arrival for event in events if (arrival := single.write(*event))]
     for arrival, twin, found in zip(arrivals, one_by_one, best_matches(arrivals, 3), strict=True):
         assert arrival.candidates.ids == twin.candidates.ids
@@ -168,7 +248,8 @@ def test_scoring_in_bulk_agrees_with_each_arrival_s_own_candidates(events):
         cosines = dict(
             zip(arrival.candidates.ids, rows @ arrival.features / np.maximum(lengths, 1e-9), strict=True)
         )
-        assert [each.score for each in found] == pytest.approx(sorted(cosines.values())[::-1][:3], abs=1e-5)
+        best = [cosine for cosine in sorted(cosines.values())[::-1][:3] if abs(cosine) > 1e-6]
+        assert [each.score for each in found] == pytest.approx(best, abs=1e-5)
         assert [each.score for each in found] == pytest.approx([cosines[each.id] for each in found], abs=1e-5)
 
 
@@ -176,9 +257,11 @@ def test_the_matcher_merges_an_arrival_s_routes_and_keeps_to_the_size_limit(log)
     big = {"text": "\0" * 60_000}
     records = [log.record("member", f"m{n}", n % 2, 0, (n + 1, 1), big) for n in range(6)]
     records += [
-        log.record(role, "a", community, 1) for community, role in enumerate(["home", "probe", "probe"])
+        log.record(role, "a", community, 1, routes=3)
+        for community, role in enumerate(["home", "probe", "probe"])
     ]
     [result] = match(log.communities.read(records), top=4, min_score=0)
     assert [each.id for each in result.candidates] == ["m5", "m4", "m3", "m2"]
+    assert (result.routes, result.communities) == (3, [0, 1, 2])
     assert len(encode_matches(result)) <= MAX_VALUE_BYTES
     assert [bool(each.attrs) for each in result.candidates] == [True, True, False, False]

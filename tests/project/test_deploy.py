@@ -12,9 +12,9 @@ from prometheus_client import generate_latest
 
 import snapstream.worker.router  # noqa: F401
 import trainer.service.metrics  # noqa: F401
+from snapstream.brokers.apache import free_port
 from snapstream.cli.main import build_command
 from snapstream.cli.settings import bind_variables
-from snapstream.kafka.local.apache import free_port
 from tests.support.needs import ROOT, need
 from tests.support.samples import rows
 from tests.support.system import wait_for

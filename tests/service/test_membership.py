@@ -10,8 +10,9 @@ import pytest
 from confluent_kafka.admin import NewPartitions
 
 from snapstream import Producer
-from snapstream.clients.communities import Communities
-from snapstream.kafka.tail import tail_records
+from snapstream.matching.communities import Communities
+from snapstream.matching.space import FeatureSpace
+from snapstream.operations.tail import tail_records
 from tests.support.samples import WIDTH, FakeRecord, names, rows, save_graph, small_graph
 from tests.support.system import wait_for
 
@@ -62,7 +63,7 @@ def replayed_places(system):
         partitions.setdefault(each.partition, []).append(record)
     found = []
     for number, records in partitions.items():
-        communities = Communities(WIDTH)
+        communities = Communities(FeatureSpace(WIDTH, system.live_model))
         communities.read(records)
         found += [
             (name, number, community) for community, ids in communities.members().items() for name in ids

@@ -8,7 +8,7 @@ import pytest
 import trainer
 from snapstream import Producer
 from snapstream.errors import SettingsError
-from snapstream.kafka.delay import consumer_delay
+from snapstream.operations.delay import consumer_delay
 from snapstream.wire.parsing import pack
 from tests.support.needs import ROOT
 from tests.support.samples import names, rows, save_graph, small_graph

@@ -7,8 +7,8 @@ from aiokafka.protocol.produce import ProduceRequest, ProduceRequest_v7
 from hypothesis import given
 from hypothesis import strategies as st
 
-from snapstream.kafka.bulk.client import BulkClient
-from snapstream.kafka.bulk.frames import Frames, PartedProduceRequest
+from snapstream.worker.bulk.client import BulkClient
+from snapstream.worker.bulk.frames import Frames, PartedProduceRequest
 
 parts = st.lists(st.binary(max_size=300), min_size=1, max_size=4)
 

@@ -4,8 +4,8 @@ from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBat
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from snapstream.kafka.bulk.record_batches import TopicPacker, read_records, split_batches
 from snapstream.wire.records import Outgoing
+from snapstream.worker.bulk.record_batches import TopicPacker, read_records, split_batches
 
 # Sizes on each side of where a varint grows, and of where they are no longer looked up.
 sized = st.sampled_from([0, 63, 64, 8191, 8192, 70_000]).map(lambda size: b"x" * size)

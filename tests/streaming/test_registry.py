@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 import trainer
 from snapstream.errors import ModelError
-from snapstream.kafka.registry import KEPT_MODELS, Registry
+from snapstream.registry.registry import KEPT_MODELS, Registry
 from snapstream.wire.models import Layout
 from tests.support.samples import WIDTH, rows
 
@@ -16,7 +16,9 @@ from tests.support.samples import WIDTH, rows
 def stand_in(data):
     """What `upload` needs of a model, around any bytes."""
     version = hashlib.sha256(data).hexdigest()[:12]
-    return SimpleNamespace(to_bytes=lambda: data, version=version, width=WIDTH, communities=1)
+    return SimpleNamespace(
+        to_bytes=lambda: data, version=version, width=WIDTH, communities=1, takes_records=False, space=None
+    )
 
 
 def test_a_running_worker_swaps_and_rolls_back_without_a_rebalance(system, stream_models):

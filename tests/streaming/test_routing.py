@@ -21,6 +21,7 @@ def test_each_arrival_is_written_as_the_contract_says(system, live):
     system.drained()
 
     sent = {each.key.decode(): each for each in system.read("entities")}
+    wanted = live.er_routes(features, 0.1)
     homes, routes = live.assign(features), np.zeros((500, live.communities), int)
     for record in system.read("er"):
         fields, source = record.fields, sent[record.fields["id"]]
@@ -34,8 +35,8 @@ def test_each_arrival_is_written_as_the_contract_says(system, live):
             source.fields["features"],
             source.fields.get("attrs", {}),
         )
-        assert fields["model"] == live.version
-    np.testing.assert_array_equal(routes, sparse.csr_array(live.er_routes(features, 0.1)).toarray())
+        assert (fields["model"], fields["routes"]) == (live.version, wanted[row].sum())
+    np.testing.assert_array_equal(routes, wanted)
     assert routes.sum() > 500
     lp = [(int(each.key), each.fields["community"], each.partition) for each in system.read("lp")]
     assert sorted(lp) == [(row, home, home % 4) for row, home in enumerate(homes)]
@@ -66,6 +67,9 @@ def test_a_delete_goes_to_every_partition_in_its_turn(system, live):
     assert sorted(each.partition for each in records if each.key == b":a") == [0, 1, 2, 3]
     home = live.assign([GOOD])[0] % 4
     assert [each.fields["role"] for each in records if each.partition == home] == ["home", "delete", "home"]
+    lp = [(each.partition, each.fields.get("deleted", False)) for each in system.read("lp")]
+    assert sorted(partition for partition, deleted in lp if deleted) == [0, 1, 2, 3]
+    assert [deleted for partition, deleted in lp if partition == home] == [False, True, False]
 
 
 def test_bad_records_go_to_the_dlq_untouched_and_are_replayed_once(system, live):
@@ -95,10 +99,12 @@ def test_bad_records_go_to_the_dlq_untouched_and_are_replayed_once(system, live)
     assert json.loads(system.run("status", "--json").stdout)["refusals"] == causes
     assert worker.metric("snapstream_refusals_total", code="bad_index") == causes["bad_index"]
 
+    again = len(bad) - causes["bad_key"]  # The replay mends those keys.
     assert system.run("dlq", "replay").stdout == f"{len(bad)} replayed.\n"
     system.drained()
-    assert system.run("dlq", "replay").stdout == f"0 replayed; {len(bad)} left, as refused twice.\n"
-    assert system.count("dlq") == 2 * len(bad)
+    assert system.run("dlq", "replay").stdout == f"0 replayed; {again} left, as refused twice.\n"
+    assert system.count("dlq") == len(bad) + again
+    assert [each["id"] for each in system.er("home")].count("k") == causes["bad_key"]
     assert worker.alive
 
 
@@ -132,7 +138,7 @@ def test_a_flood_of_bad_records_leaves_a_short_log(system, live):
 def test_every_codec_is_read_and_aborted_records_are_not_routed(system, live):
     codecs = ["gzip", "snappy", "lz4", "zstd"]
     for codec in codecs:
-        records = [(None, entity(id=name)) for name in names(3000, codec)]
+        records = [(name, entity(id=name)) for name in names(3000, codec)]
         system.send_raw("entities", records, **{"compression.type": codec, "linger.ms": 200})
     producer = system.raw_producer(**{"transactional.id": system.connection.prefix})
     producer.init_transactions(30)
@@ -154,7 +160,9 @@ def test_every_codec_is_read_and_aborted_records_are_not_routed(system, live):
 def test_a_header_name_that_is_not_utf_8_does_not_stop_its_partition(system, live, codec):
     producer = system.raw_producer(**{"compression.type": codec, "linger.ms": 200})
     for name, header in (("before", b"fine"), ("odd", b"\xff\xfe"), ("after", b"fine")):
-        producer.produce(system.topic("entities"), entity(id=name), "one key", headers=[(header, b"x")])
+        producer.produce(
+            system.topic("entities"), entity(id=name), name, partition=0, headers=[(header, b"x")]
+        )
     producer.flush()
     system.start("worker")
     system.drained()

@@ -13,9 +13,9 @@ import pytest
 from confluent_kafka import admin
 
 from snapstream import Connection
+from snapstream.brokers.apache import ApacheKafka, can_run, free_port
 from snapstream.errors import BrokerError, SettingsError
 from snapstream.kafka.cluster import Cluster
-from snapstream.kafka.local.apache import ApacheKafka, can_run, free_port
 from tests.support.needs import ROOT, need
 from tests.support.samples import rows, save_graph, small_graph
 from tests.support.system import System, wait_for
@@ -84,7 +84,7 @@ def secured(folder):
         "super.users": "User:ANONYMOUS;User:admin;User:CN=client",
     } | {f"listener.name.sasl.{name}.sasl.jaas.config": login for name, login in logins.items()}
     with (
-        ApacheKafka(folder, settings=settings) as broker,
+        ApacheKafka(folder, settings=settings, frugal=True) as broker,
         System(broker.address, folder, partitions=0) as system,
     ):
         for mechanism in (admin.ScramMechanism.SCRAM_SHA_256, admin.ScramMechanism.SCRAM_SHA_512):

@@ -11,7 +11,7 @@ GOOD = [0.5] * WIDTH
 
 
 def entity(**fields):
-    return msgpack.packb({"id": "bad", "features": GOOD} | fields)
+    return msgpack.packb({"id": "k", "features": GOOD} | fields)
 
 
 def nested(depth):
@@ -36,13 +36,23 @@ BAD_RECORDS = {
     "empty id": (b"k", entity(id=""), "no_id"),
     "delete without a key": (None, None, "no_id"),
     "delete with an empty key": (b"", None, "no_id"),
+    "no key": (None, entity(), "bad_key"),
+    "another key": (b"other", entity(), "bad_key"),
     "binary key": (b"\xff\xfe", entity(id=None), "bad_id"),
     "float id": (b"k", entity(id=1.5), "bad_id"),
     "boolean id": (b"k", entity(id=True), "bad_id"),
     "long id": (b"k", entity(id="é" * 513), "too_large"),
-    "no features": (b"k", msgpack.packb({"id": "bad"}), "bad_features"),
+    "no features": (b"k", msgpack.packb({"id": "k"}), "bad_features"),
     "text features": (b"k", entity(features=["a"] * WIDTH), "bad_features"),
     "narrow": (b"k", entity(features=GOOD[1:]), "wrong_width"),
+    "sparse of another width": (
+        b"k",
+        entity(features={"indices": [1], "values": [1], "width": 9}),
+        "wrong_width",
+    ),
+    "source a number": (b"k", entity(source=7), "bad_source"),
+    "long source": (b"k", entity(source="x" * 257), "bad_source"),
+    "distinct a word": (b"k", entity(distinct="yes"), "bad_source"),
     "float64 bytes": (b"k", entity(features=np.array(GOOD).tobytes()), "wrong_width"),
     "ragged bytes": (b"k", entity(features=b"\0" * (4 * WIDTH + 1)), "wrong_width"),
     "nan": (b"k", entity(features=[float("nan"), *GOOD[1:]]), "not_finite"),

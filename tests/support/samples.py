@@ -27,6 +27,12 @@ def rows(count, seed=0):
     return np.random.default_rng(seed).standard_normal((count, WIDTH), np.float32) * 1.3
 
 
+def people(count, seed=0):
+    """Made-up records, no two alike."""
+    letters = np.random.default_rng(seed).choice(list("abcdefghijklmnopqrstuvwxyz"), (count, 3, 8))
+    return [dict(zip(("name", "street", "town"), map("".join, words), strict=True)) for words in letters]
+
+
 def names(count, prefix="e"):
     return [f"{prefix}{number}" for number in range(count)]
 

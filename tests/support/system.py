@@ -21,7 +21,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from snapstream import Connection, Producer
 from snapstream.kafka.cluster import Cluster
-from snapstream.kafka.registry import Registry
+from snapstream.registry.registry import Registry
 from tests.support.needs import SNAPSTREAM
 from tests.support.samples import rows
 

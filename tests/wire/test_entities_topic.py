@@ -12,17 +12,19 @@ from scipy import sparse
 
 from snapstream.wire.dead_letters import encode_dead_letters, read_notes, replay_headers
 from snapstream.wire.edges import Edge, decode_edges
-from snapstream.wire.entities import decode_entities
+from snapstream.wire.entities import InputForm, decode_entities
 from snapstream.wire.limits import MAX_BATCH_BYTES
 from snapstream.wire.records import Fetched
 from tests.support.bad_input import BAD_RECORDS, GOOD, entity, nested
 from tests.support.needs import ROOT
 from tests.support.samples import WIDTH, FakeRecord
 
+VECTORS = InputForm(WIDTH)
 
-def decode(*records):
+
+def decode(*records, form=VECTORS):
     numbered = [FakeRecord(*record)._replace(offset=offset) for offset, record in enumerate(records)]
-    return decode_entities([Fetched("in", 2, numbered)], WIDTH)
+    return decode_entities([Fetched("in", 2, numbered)], form)
 
 
 def dense(matrix):
@@ -56,9 +58,9 @@ def test_any_mix_of_forms_gives_the_rows_that_were_sent(sent):
 @pytest.mark.parametrize("case", BAD_RECORDS)
 def test_a_bad_record_is_refused_with_its_code_and_its_neighbours_are_not(case):
     key, value, code = BAD_RECORDS[case]
-    arrivals = decode((b"a", entity(id=None)), (key, value), (b"gone", None), (None, entity(id=7)))
+    arrivals = decode((b"a", entity(id=None)), (key, value), (b"gone", None), (b"7", entity(id=7)))
     assert [(letter.record.offset, letter.refusal.cause) for letter in arrivals.refused] == [(1, code)]
-    assert arrivals.ids == ["a", "7"]
+    assert [each.id for each in arrivals.entities] == ["a", "7"]
     assert arrivals.origins == [(1000, 2, 0), (1000, 2, 3)]
     assert arrivals.deletions == [(1, ("gone", (1000, 2, 2)))]
     np.testing.assert_array_equal(dense(arrivals.matrix), [GOOD, GOOD])
@@ -67,11 +69,29 @@ def test_a_bad_record_is_refused_with_its_code_and_its_neighbours_are_not(case):
 def test_values_at_the_limits_pass():
     attrs = [nested(16), {"a": "x" * 65_000}, {"bytes": b"\xff", "list": [1, None, {"é": 2.5}]}]
     arrivals = decode(
-        *[(None, entity(id="é" * 512, attrs=each)) for each in attrs],
-        (None, entity(features={"indices": [], "values": []})),
+        *[("é".encode() * 512, entity(id="é" * 512, attrs=each)) for each in attrs],
+        (b"k", entity(features={"indices": [], "values": []})),
     )
     assert arrivals.refused == []
-    assert [msgpack.unpackb(bytes(raw)) for raw in arrivals.attrs] == [*attrs, {}]
+    assert [msgpack.unpackb(bytes(each.attrs)) for each in arrivals.entities] == [*attrs, {}]
+
+
+def test_a_named_feature_space_must_be_the_model_s():
+    sent = [(b"k", entity(space=name)) for name in ("minilm", None, "mpnet")]
+    [letter] = decode(*sent, form=InputForm(WIDTH, space="minilm")).refused
+    assert (letter.record.offset, letter.refusal.cause) == (2, "wrong_space")
+    assert decode(*sent).refused == []
+
+
+def test_records_are_featurised_and_those_with_nothing_to_compare_are_refused(record_model):
+    fields = [{"name": "Zoë"}, {"name": " -- "}, {}, {"name": "ZOE!"}]
+    sent = [(b"k", json.dumps({"attrs": each, "source": "crm"}).encode()) for each in fields]
+    form = InputForm(record_model.width, record_model.featurise)
+    arrivals = decode(*sent, (b"k", b"{}"), (b"k", entity()), form=form)
+    causes = {letter.record.offset: letter.refusal.cause for letter in arrivals.refused}
+    assert causes == dict.fromkeys([1, 2, 4], "nothing_to_compare") | {5: "bad_features"}
+    assert [each.source for each in arrivals.entities] == ["crm", "crm"]
+    np.testing.assert_array_equal(dense(arrivals.matrix), dense(record_model.featurise([fields[0]] * 2)))
 
 
 def fuzz(rounds):
@@ -86,7 +106,7 @@ def fuzz(rounds):
                 random.choice([0xDD, 0xDF, 0xC6, 0xC9, 0xFF, 0x7F, random.integers(256)])
             ]
         arrivals = decode((b"k", bytes(value)))
-        assert len(arrivals.ids) + len(arrivals.refused) == 1
+        assert len(arrivals.keys) + len(arrivals.refused) == 1
         assert np.isfinite(dense(arrivals.matrix)).all()
         encode_dead_letters(arrivals.refused, "dlq")
 

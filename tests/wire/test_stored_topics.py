@@ -18,7 +18,7 @@ def test_the_er_and_lp_topics_of_the_first_release_are_read_whole():
     expected = 7, 0.5, "v", pack_attrs({"n": 1}), (9, 3, 4)
     for sent, read in (b"12345678",) * 2, ({"indices": b"1234", "values": b"5678"}, Sparse(b"1234", b"5678")):
         value = msgpack.packb({"id": "a", "role": "home", **placed, "features": sent, **known})
-        assert decode_er(FakeRecord(b"7:a", value), 2) == ErRecord("a", "home", *expected, read)
+        assert decode_er(FakeRecord(b"7:a", value), 2) == ErRecord("a", "home", *expected, features=read)
     null = FakeRecord(b"7:a", None, headers=[("snapstream.origin", msgpack.packb([9, 3, 4]))])
     assert decode_er(null, 2) == Removal("a", 7, (9, 3, 4))
     targets = [{"relation": "r", "inverse": True, "communities": [1]}]

@@ -11,13 +11,13 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from snapstream.brokers.embedded import EmbeddedBroker
 from snapstream.clients.producer import Producer
 from snapstream.errors import BrokerError
 from snapstream.kafka.cluster import Cluster
 from snapstream.kafka.connection import Connection
-from snapstream.kafka.local.embedded import EmbeddedBroker
-from snapstream.kafka.registry import Registry
 from snapstream.model import Model
+from snapstream.registry.registry import Registry
 from trainer.demo.scenario import Scenario
 from trainer.service.refresh import Recipe
 from trainer.service.service import Service

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from snapstream.clients.arrival import Match
-from snapstream.clients.matcher import Matches
 from snapstream.errors import SnapstreamError
 from snapstream.kafka.cluster import Cluster
-from snapstream.kafka.tail import tail_records
 from snapstream.model import Model
+from snapstream.operations.tail import tail_records
 from snapstream.wire.er import ErRecord, decode_er
 from snapstream.wire.lp import unpack_lp
+from snapstream.wire.matches import Candidate, Matches
 from trainer.demo.scenario import Scenario
 from trainer.evaluation.scores import accuracy, nmi
 
@@ -23,14 +22,15 @@ _TITLE_WIDTH = 90
 
 class Readback:
     def __init__(self, cluster: Cluster, scenario: Scenario, model: Model) -> None:
-        self._scenario, self._model, self._is_embedded = scenario, model, cluster.is_embedded
+        self._scenario, self._model = scenario, model
+        self._is_embedded = "Embedded" in cluster.connection.admin_client
         self._er: dict[str, list[ErRecord]] = defaultdict(list)
         for record in tail_records(cluster, "er"):
             if isinstance(message := decode_er(record, model.width), ErRecord):
                 self._er[message.role].append(message)
         self._lp = [unpack_lp(record.value or b"") for record in tail_records(cluster, "lp")]
         self._refused = sum(1 for _ in tail_records(cluster, "dlq"))
-        self._found: dict[str, list[Match]] = defaultdict(list)
+        self._found: dict[str, list[Candidate]] = defaultdict(list)
         for record in tail_records(cluster, "matches"):
             result = msgspec.json.decode(record.value or b"", type=Matches)
             self._found[result.id] += result.candidates

@@ -7,7 +7,7 @@ from collections import deque
 import numpy as np
 
 from snapstream.kafka.cluster import Cluster
-from snapstream.kafka.reader import Offsets, Reader
+from snapstream.kafka.reader import Reader
 from snapstream.kafka.writer import Writer
 from snapstream.monitoring.metrics import LAG, RECORDS_IN, RECORDS_OUT, report_refusals
 from snapstream.wire.dead_letters import encode_dead_letters
@@ -16,7 +16,7 @@ from snapstream.wire.er import ErRecord, Removal, decode_er
 from snapstream.wire.features import Features
 from snapstream.wire.models import Layout
 from snapstream.wire.parsing import pack
-from snapstream.wire.records import Fetched, Origin, Record
+from snapstream.wire.records import Fetched, Offsets, Origin, Record
 from trainer.service.store import Place, Stamps, Store, Stored, pack_origin
 
 log = logging.getLogger(__name__)

@@ -81,9 +81,8 @@ class Membership:
         group = self._cluster.connection.worker_group
         deadline = time.monotonic() + _WORKER_PATIENCE_SECONDS
         while self._cluster.members(group):
-            if {entry.metadata for entry in self._cluster.committed(group, "entities").values()} == {
-                str(layout)
-            }:
+            marks = self._cluster.committed(group, "entities").values()
+            if {entry.metadata.partition(" ")[0] for entry in marks} == {str(layout)}:
                 return
             if time.monotonic() > deadline:
                 log.warning(

@@ -10,7 +10,7 @@ from prometheus_client import Counter, Gauge
 from snapstream.errors import SnapstreamError
 from snapstream.kafka.cluster import Cluster
 from snapstream.kafka.connection import Connection
-from snapstream.kafka.delay import consumer_delay
+from snapstream.operations.delay import consumer_delay
 
 log = logging.getLogger(__name__)
 

@@ -63,7 +63,7 @@ class Reconciler:
                     seen[entity.id][place] = members[entity.id, *place] = stamp
                     attrs, origin = msgspec.Raw(entity.attrs or b""), unpack_origin(entity.origin)
                     placed = community, confidence, model.version
-                    values.append(pack(ErRecord(entity.id, "member", *placed, attrs, origin, row)))
+                    values.append(pack(ErRecord(entity.id, "member", *placed, attrs, origin, features=row)))
 
         removals, kept = [], []
         for entity in entities:

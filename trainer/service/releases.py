@@ -8,14 +8,14 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from snapstream.errors import ModelError
-from snapstream.kafka.registry import Registry
 from snapstream.model import Model
 from snapstream.monitoring.metrics import MODEL_ERRORS, report_model
+from snapstream.registry.lease import Lease
+from snapstream.registry.registry import Registry
 from snapstream.wire.features import to_matrix
 from snapstream.wire.models import Live, Request
 from trainer.projector.drift import drift
 from trainer.service.ingest import Ingest
-from trainer.service.lease import Lease
 from trainer.service.membership import Membership, Steps
 from trainer.service.metrics import DRIFT, REFRESHES, REJECTIONS
 from trainer.service.reconciler import Placer

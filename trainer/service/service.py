@@ -8,12 +8,12 @@ from pathlib import Path
 from snapstream.errors import ModelError, SettingsError
 from snapstream.kafka.cluster import Cluster
 from snapstream.kafka.connection import Connection
-from snapstream.kafka.registry import Registry
 from snapstream.kafka.writer import Writer
+from snapstream.registry.lease import Lease
+from snapstream.registry.registry import Registry
 from trainer.graph.graph import Graph
 from trainer.service.graphs import GraphFolder, store_folder, store_graph
 from trainer.service.ingest import Ingest
-from trainer.service.lease import Lease
 from trainer.service.membership import Membership, Steps
 from trainer.service.reconciler import Reconciler
 from trainer.service.refresh import Recipe

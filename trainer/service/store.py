@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from aiokafka import TopicPartition
 
 from snapstream.errors import SettingsError
 from snapstream.wire.features import Features
-from snapstream.wire.records import GRAPH_ORIGIN, Origin
+from snapstream.wire.records import GRAPH_ORIGIN, Origin, Partition
 
 FORMAT = 1
 
@@ -138,10 +137,10 @@ class Store:
         """How many times an `entity` or an `edge` has ever been added, updated or deleted."""
         return self.note(f"{kind} changes", 0)
 
-    def offsets(self) -> dict[TopicPartition, int]:
-        return {TopicPartition(*key): offset for *key, offset in self._db.execute("SELECT * FROM offsets")}
+    def offsets(self) -> dict[Partition, int]:
+        return {Partition(*key): offset for *key, offset in self._db.execute("SELECT * FROM offsets")}
 
-    def set_offsets(self, offsets: Mapping[TopicPartition, int]) -> None:
+    def set_offsets(self, offsets: Mapping[Partition, int]) -> None:
         self._db.executemany(
             "REPLACE INTO offsets VALUES (?, ?, ?)", [(*key, at) for key, at in offsets.items()]
         )

@@ -1,14 +1,15 @@
 """Sends refused records back to the topics that they came from."""
 
 from collections import Counter
-
-from aiokafka import TopicPartition
+from contextlib import suppress
 
 from snapstream.kafka.cluster import Cluster
 from snapstream.kafka.reader import Reader
 from snapstream.kafka.writer import Writer
 from snapstream.wire.dead_letters import read_notes, replay_headers
-from snapstream.wire.records import Outgoing
+from snapstream.wire.entities import parse_entity
+from snapstream.wire.limits import Cause, Refusal
+from snapstream.wire.records import Outgoing, Partition, Record
 
 
 def replay_dead_letters(cluster: Cluster) -> Counter[str]:
@@ -29,13 +30,17 @@ def replay_dead_letters(cluster: Cluster) -> Counter[str]:
                 elif notes.get("topic") not in inputs:
                     outcomes["left, as from no input topic"] += 1
                 else:
-                    writer.write(
-                        Outgoing(
-                            notes["topic"], [record.key], [record.value], headers=[replay_headers(notes)]
-                        )
-                    )
+                    keys, headers = [_mended_key(record, notes)], [replay_headers(notes)]
+                    writer.write(Outgoing(notes["topic"], keys, [record.value], headers=headers))
                     outcomes["replayed"] += 1
             writer.flush()
             if records:
-                cluster.commit(group, {TopicPartition(topic, partition): records[-1].offset + 1})
+                cluster.commit(group, {Partition(topic, partition): records[-1].offset + 1})
     return outcomes
+
+
+def _mended_key(record: Record, notes: dict[str, str]) -> bytes | None:
+    if notes.get("error") == Cause.BAD_KEY:
+        with suppress(Refusal):
+            return str(parse_entity(record.value or b"").id).encode()
+    return record.key

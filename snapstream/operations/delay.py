@@ -7,9 +7,13 @@ from snapstream.kafka.reader import Reader
 
 
 def consumer_delay(cluster: Cluster, group: str, name: str) -> float:
-    """The age in seconds of the oldest record past the group's committed offsets; 0 if there is none."""
+    """The age in seconds of the oldest record that the group has not finished; 0 if there is none.
+
+    A group whose offsets have expired has finished nothing.
+    """
     ends, committed = cluster.offsets(name), cluster.committed(group, name)
-    behind = {key: entry.offset for key, entry in committed.items() if entry.offset < ends[key]}
+    done = {key: committed[key].offset if key in committed else 0 for key in ends}
+    behind = {key: offset for key, offset in done.items() if offset < ends[key]}
     oldest = now = time.time()
     if behind:
         with Reader(cluster.connection, behind) as reader:

@@ -26,6 +26,7 @@ _CHECKED = struct.Struct(">hiqqqhii")
 HEADER_BYTES = _START.size + _CHECKED.size
 _SIZE_END = 12
 _MAGIC = 2
+_CODEC_BITS, _LOG_APPEND_TIME_BIT = 0b111, 0b1000
 _FRAME_BYTES = 2 + 4 * 3
 """The most that a record takes besides its key, value and headers: no number in a batch passes 3 bytes."""
 _LOOKED_UP = 1 << 13
@@ -199,13 +200,23 @@ def split_batches(fetched: bytes | memoryview) -> Iterator[memoryview]:
         start = end
 
 
+def rewritten(batch: memoryview, records: memoryview, append_time: int | None) -> memoryview:
+    """The batch with these uncompressed records, and maybe another timestamp. Its checksum is left stale."""
+    attributes, last_delta, first_time, last_time, *rest = _CHECKED.unpack_from(batch, _START.size)
+    if append_time is not None:
+        attributes, last_time = attributes | _LOG_APPEND_TIME_BIT, append_time
+    base_offset, _, *others = _START.unpack_from(batch)
+    start = _START.pack(base_offset, HEADER_BYTES - _SIZE_END + len(records), *others)
+    checked = _CHECKED.pack(attributes & ~_CODEC_BITS, last_delta, first_time, last_time, *rest)
+    return memoryview(b"".join([start, checked, records]))
+
+
 def read_records(batch: memoryview) -> list[Record]:
     try:
         return list(DefaultRecordBatch(batch))
     except UnicodeDecodeError:
         # Brokers let in a header name that is not UTF-8, and it must not stop the partition for good.
         lenient = _DefaultRecordBatchPy(batch)
-        lenient._maybe_uncompress()
         lenient._buffer = _AnyText(lenient._buffer)
         return list(lenient)
 

@@ -8,6 +8,7 @@ from dataclasses import fields
 from typing import Any, Self
 
 from confluent_kafka import cimpl
+from kafka import KafkaAdminClient
 
 from snapstream.errors import BrokerError
 from snapstream.kafka.connection import Connection
@@ -25,6 +26,26 @@ def _call(name: str, result: Any, *arguments: Any) -> Any:
     function = getattr(ctypes.CDLL(cimpl.__file__), f"rd_kafka_{name}")
     function.restype = result
     return function(*arguments)
+
+
+class EmbeddedAdmin(KafkaAdminClient):
+    """Answers for the embedded broker, which can describe neither its version, its topics nor its groups."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(api_version=(2, 3), **options)
+
+    def describe_configs(self, resources: list[Any], **_: Any) -> dict[str, Any]:
+        def as_created(topic: str) -> dict[str, Any]:
+            settings = TOPICS[topic.rpartition(".")[2]].settings
+            return {name: {"value": value} for name, value in settings.items()}
+
+        return {"topic": {each.name: as_created(each.name) for each in resources}}
+
+    def list_groups(self, **_: Any) -> list[Any]:
+        return []
+
+    def describe_groups(self, groups: list[str], **_: Any) -> dict[str, Any]:
+        return {group: {"error": None, "members": []} for group in groups}
 
 
 class EmbeddedBroker:
@@ -46,7 +67,8 @@ class EmbeddedBroker:
     def create_topics(self, prefix: str, partitions: int) -> Connection:
         """It cannot make topics on a client's request, so this takes the place of `topics create`."""
         unsecured = {setting.name: "" for setting in fields(Connection)}
-        connection = Connection(**unsecured | {"broker": self.address, "prefix": prefix})
+        own = {"broker": self.address, "prefix": prefix, "admin_client": f"{__name__}:EmbeddedAdmin"}
+        connection = Connection(**unsecured | own)
         for name, topic in TOPICS.items():
             count = _MODEL_PARTITIONS if name == "models" else topic.partitions or partitions
             _call("mock_topic_create", _int, self._cluster, connection.topic(name).encode(), count, 1)

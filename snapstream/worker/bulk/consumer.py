@@ -1,9 +1,8 @@
 """Whole batches out of aiokafka, through its private parts. Its compiled codec still reads every record."""
 
-import logging
 from asyncio import wait
 from bisect import bisect_left
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from operator import attrgetter
@@ -15,23 +14,17 @@ from aiokafka.errors import CorruptRecordException, NoOffsetForPartitionError, O
 from aiokafka.record.default_records import DefaultRecordBatch
 
 from snapstream.errors import BrokerError
-from snapstream.kafka.bulk.client import BulkClient
-from snapstream.kafka.bulk.record_batches import read_records, split_batches
-from snapstream.wire.records import Fetched, Record
-
-log = logging.getLogger(__name__)
+from snapstream.kafka.fetcher import report_expired
+from snapstream.wire.dead_letters import DeadLetter
+from snapstream.wire.limits import MAX_UNPACKED_BYTES, MAX_UNPACKED_RECORDS, Cause, Refusal
+from snapstream.wire.records import Fetched, PlainRecord, Record
+from snapstream.worker.bulk.client import BulkClient
+from snapstream.worker.bulk.compression import Decompressor
+from snapstream.worker.bulk.record_batches import HEADER_BYTES, read_records, rewritten, split_batches
 
 _LEAST_FETCH_BYTES = 1 << 20
 MAX_FETCH_BYTES = 16 << 20
 _MAX_RECORDS = 8192
-_value_of = attrgetter("value")
-
-GROUP_OPTIONS = {
-    "session_timeout_ms": 10_000,
-    "heartbeat_interval_ms": 1_000,
-    "max_poll_interval_ms": 86_400_000,
-}
-"""A killed member is replaced in ten seconds, while a slow one keeps its partitions."""
 
 
 class Packed(NamedTuple):
@@ -39,13 +32,16 @@ class Packed(NamedTuple):
 
     partition: TopicPartition
     start: int
-    batches: list[memoryview | list[Record]]
-    """The compressed ones are read already."""
+    clock: int
+    """The partition's greatest timestamp before `start`."""
+    batches: list[memoryview]
+    """None is compressed, and their timestamps never step back."""
+    refused: list[DeadLetter]
 
     def unpack(self) -> Fetched:
         records: list[Record] = []
         for batch in self.batches:
-            records += batch if isinstance(batch, list) else read_records(batch)
+            records += read_records(batch)
         self.batches.clear()
         del records[: bisect_left(records, self.start, key=attrgetter("offset"))]
         return Fetched(self.partition.topic, self.partition.partition, records)
@@ -68,6 +64,9 @@ class BulkConsumer(AIOKafkaConsumer):
         self._on_expired = on_expired
         self._corrupt: str | None = None
         self._expired: dict[TopicPartition, int] = {}
+        self._decompressor = Decompressor()
+        self.clocks: dict[TopicPartition, int] = defaultdict(int)
+        """Each partition's greatest timestamp so far. Commits keep it, as the last word of their metadata."""
 
     async def start(self) -> None:
         await super().start()
@@ -97,6 +96,10 @@ class BulkConsumer(AIOKafkaConsumer):
         states = {partition: assignment.state_value(partition) for partition in assignment.tps}
         return {partition: state.position for partition, state in states.items() if state.has_valid_position}
 
+    def rewind(self, packed: Packed) -> None:
+        self.seek(packed.partition, packed.start)
+        self.clocks[packed.partition] = packed.clock
+
     def lags(self) -> dict[TopicPartition, int]:
         ends = {partition: self.last_stable_offset(partition) for partition in self.positions()}
         return {partition: max(0, (ends[partition] or 0) - at) for partition, at in self.positions().items()}
@@ -121,9 +124,16 @@ class BulkConsumer(AIOKafkaConsumer):
             if subscription.reassignment_in_progress:
                 return []
             self._report_expired()
+            self._resume_clocks()
             fetch = list(self._take_buffered(most_bytes))
             fetcher._notify(fetcher._wait_consume_future)
         return fetch
+
+    def _resume_clocks(self) -> None:
+        while self._client.commit_notes:
+            partition, note = self._client.commit_notes.popitem()
+            clock = note.rpartition(" ")[2]
+            self.clocks[partition] = int(clock) if clock.isdigit() else 0
 
     def _take_buffered(self, most_bytes: int) -> Iterator[Packed]:
         buffered = self._fetcher._records
@@ -133,7 +143,7 @@ class BulkConsumer(AIOKafkaConsumer):
             if isinstance(result, FetchError):
                 self._recover(partition, result)
             elif result.check_assignment(partition):
-                packed, count, size = _take(result, room, room_bytes)
+                packed, count, size = self._take(result, room, room_bytes)
                 room, room_bytes = room - count, room_bytes - size
                 if result._partition_records._records:
                     buffered[partition] = result
@@ -164,35 +174,54 @@ class BulkConsumer(AIOKafkaConsumer):
         positions = self.positions()
         for partition in self._expired.keys() & positions.keys():
             wanted, earliest = self._expired.pop(partition), positions[partition]
-            missed = max(0, earliest - wanted)
-            log.error(
-                "Offset %d of %s partition %d is out of range: retention removed %d records before they "
-                "were read. Going on from offset %d.",
-                *(wanted, partition.topic, partition.partition, missed, earliest),
-            )
-            self._on_expired(missed)
+            report_expired(partition, wanted, earliest)
+            self._on_expired(max(0, earliest - wanted))
 
-
-def _take(result: FetchResult, room: int, room_bytes: int) -> tuple[Packed, int, int]:
-    """Whole batches, their record count, and their size once read, which compression can hide."""
-    source = result._partition_records
-    packed = Packed(source._tp, source.next_fetch_offset, [])
-    count = size = 0
-    while count < room and size < room_bytes and source._records:
-        unread = source._records.popleft()
-        batch = DefaultRecordBatch(unread)
-        source.next_fetch_offset = batch.next_offset
-        if batch.is_transactional and not _is_committed_data(source, batch):
-            continue
-        count += batch.last_offset_delta + 1
-        if batch.compression_type:
-            unread = read_records(unread)
-            size += sum(map(len, filter(None, map(_value_of, unread))))
-        else:
+    def _take(self, result: FetchResult, room: int, room_bytes: int) -> tuple[Packed, int, int]:
+        """Whole batches, their record count, and their size once unpacked."""
+        source = result._partition_records
+        clock = self.clocks[source._tp]
+        packed = Packed(source._tp, source.next_fetch_offset, clock, [], [])
+        count = size = 0
+        while count < room and size < room_bytes and source._records:
+            unread = source._records.popleft()
+            batch = DefaultRecordBatch(unread)
+            source.next_fetch_offset = batch.next_offset
+            if batch.is_transactional and not _is_committed_data(source, batch):
+                continue
+            count += batch.last_offset_delta + 1
+            # A new leader's clock may be behind the old one's, yet the later offset is the newer version.
+            is_early = batch.max_timestamp < clock
+            clock = max(clock, batch.max_timestamp)
+            if batch.compression_type or is_early:
+                records = self._unpacked(batch, unread[HEADER_BYTES:])
+                if records is None:
+                    packed.refused.append(_oversized(source._tp, batch, bytes(unread)))
+                    size += len(unread)
+                    continue
+                unread = rewritten(unread, records, clock if is_early else None)
             size += len(unread)
-        packed.batches.append(unread)
-    result._update_position()
-    return packed, count, size
+            packed.batches.append(unread)
+        self.clocks[source._tp] = clock
+        result._update_position()
+        return packed, count, size
+
+    def _unpacked(self, batch: Any, records: memoryview) -> memoryview | None:
+        if not batch.compression_type:
+            return records
+        if batch.last_offset_delta >= MAX_UNPACKED_RECORDS:
+            return None
+        return self._decompressor.unpack(batch.compression_type, records)
+
+
+def _oversized(partition: TopicPartition, batch: Any, stored: bytes) -> DeadLetter:
+    detail = (
+        f"This is a whole compressed batch of {batch.last_offset_delta + 1} records, as Kafka stored it. It "
+        f"holds over {MAX_UNPACKED_BYTES >> 20} MiB or {MAX_UNPACKED_RECORDS} records; lower the producer's "
+        "batch size, and send them again."
+    )
+    record = PlainRecord(None, stored, batch.base_offset, batch.max_timestamp)
+    return DeadLetter(partition.topic, partition.partition, record, Refusal(Cause.TOO_LARGE, detail))
 
 
 def _is_committed_data(source: Any, batch: Any) -> bool:

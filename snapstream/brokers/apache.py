@@ -1,4 +1,4 @@
-"""A real single-node Apache Kafka on loopback, from Maven's jars: for `make kafka`, tests and benchmarks."""
+"""Real Apache Kafka on loopback, from Maven's jars: for `make kafka`, tests and benchmarks."""
 
 import os
 import shutil
@@ -8,8 +8,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -71,8 +71,13 @@ class ApacheKafka:
     """A KRaft broker that keeps its data in `folder`, so it can be stopped and started again."""
 
     def __init__(
-        self, folder: Path, port: int | None = None, settings: Mapping[str, str] | None = None
+        self,
+        folder: Path,
+        port: int | None = None,
+        settings: Mapping[str, str] | None = None,
+        frugal: bool = False,
     ) -> None:
+        """A `frugal` broker starts on far less CPU time, and is slower at its peak."""
         if not can_run():
             raise BrokerError("Apache Kafka needs Java 17 or later and Maven: install `java` and `mvn`.")
         self.port = port or free_port()
@@ -82,6 +87,7 @@ class ApacheKafka:
         self._java = [
             "java",
             "-Xmx1g",
+            *(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"] if frugal else []),
             "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
             "-cp",
             f"{_jars()}/*",
@@ -89,12 +95,13 @@ class ApacheKafka:
         self._configure(folder, dict(settings or {}))
 
     def _configure(self, folder: Path, settings: dict[str, str]) -> None:
-        controller = f"127.0.0.1:{free_port()}"
+        voters = settings.setdefault("controller.quorum.voters", f"1@127.0.0.1:{free_port()}")
+        controller = dict(voter.split("@") for voter in voters.split(","))[
+            settings.setdefault("node.id", "1")
+        ]
         listeners = [f"PLAINTEXT://{self.address}", *filter(None, [settings.pop("listeners", None)])]
         properties = {
             "process.roles": "broker,controller",
-            "node.id": "1",
-            "controller.quorum.voters": f"1@{controller}",
             "controller.listener.names": "CONTROLLER",
             "listeners": ",".join([*listeners, f"CONTROLLER://{controller}"]),
             "advertised.listeners": ",".join(listeners),
@@ -118,11 +125,17 @@ class ApacheKafka:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
     def start(self) -> None:
+        self.launch()
+        self.wait_until_up()
+
+    def launch(self) -> None:
         if self._listening():
             raise BrokerError(f"Port {self.port} is in use: set KAFKA_PORT to another.")
         with self.log.open("ab") as log:
             command = [*self._java, "kafka.Kafka", str(self._properties)]
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
+
+    def wait_until_up(self) -> None:
         deadline = time.monotonic() + _START_SECONDS
         try:
             while not self._listening():
@@ -137,6 +150,9 @@ class ApacheKafka:
         self.process.terminate()
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(20)
+        self.kill()
+
+    def kill(self) -> None:
         self.process.kill()
         self.process.wait()
 
@@ -148,15 +164,34 @@ class ApacheKafka:
         self.stop()
 
 
+@contextmanager
+def kafka_cluster(folder: Path, count: int, settings: Mapping[str, str]) -> Iterator[list[ApacheKafka]]:
+    """Brokers with the node ids 1 to `count`, each also a controller."""
+    nodes = range(1, count + 1)
+    shared = {
+        "controller.quorum.voters": ",".join(f"{node}@127.0.0.1:{free_port()}" for node in nodes),
+        "offsets.topic.replication.factor": str(count),
+        **settings,
+    }
+    brokers = [ApacheKafka(folder / str(node), None, shared | {"node.id": str(node)}, True) for node in nodes]
+    with ExitStack() as running:
+        for broker in brokers:  # None listens before most of them run.
+            broker.launch()
+            running.callback(broker.kill)
+        for broker in brokers:
+            broker.wait_until_up()
+        yield brokers
+
+
 def _serve() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     port = int(os.environ.get("KAFKA_PORT") or 9092)
-    with tempfile.TemporaryDirectory(prefix="snapstream-kafka-") as scratch:
-        folder = Path(os.environ.get("KAFKA_DATA") or scratch).resolve()
-        with ApacheKafka(folder, port) as kafka:
-            print(f"Apache Kafka {VERSION} is on {kafka.address}, with its data in {folder}.", flush=True)
-            kafka.process.wait()
-            raise BrokerError(f"Kafka stopped:\n{kafka.log.read_text()[-2000:]}")
+    folder = Path(os.environ.get("KAFKA_DATA") or f".kafka/{port}").resolve()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with ApacheKafka(folder, port) as kafka:
+        print(f"Apache Kafka {VERSION} is on {kafka.address}, with its data in {folder}.", flush=True)
+        kafka.process.wait()
+        raise BrokerError(f"Kafka stopped:\n{kafka.log.read_text()[-2000:]}")
 
 
 if __name__ == "__main__":

@@ -54,7 +54,10 @@ class Frames(asyncio.BufferedProtocol):
         self._connection._handle_frame(frame)
 
     def _write(self, request: "bytes | _Parts") -> None:
-        self._transport.writelines(request.parts if isinstance(request, _Parts) else [request])
+        try:
+            self._transport.writelines(request.parts if isinstance(request, _Parts) else [request])
+        except RuntimeError as error:  # uvloop's word for a closed socket; aiokafka retries only on OSError.
+            raise ConnectionResetError(str(error)) from error
 
 
 class _Fields:

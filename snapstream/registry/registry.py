@@ -5,18 +5,16 @@ import logging
 import time
 import uuid
 from collections.abc import Iterable, Sequence
-from itertools import chain, cycle, islice
+from itertools import cycle
 from typing import Literal
 
-from aiokafka import TopicPartition
 from msgspec.structs import replace
 
 from snapstream.closing import Closing
 from snapstream.errors import ModelError
 from snapstream.kafka.cluster import Cluster
-from snapstream.kafka.reader import Reader
-from snapstream.kafka.writer import Writer
 from snapstream.model import Model
+from snapstream.registry.models_topic import ModelsReader, ModelsWriter
 from snapstream.wire.models import (
     CHUNK_BYTES,
     TRAINER_KEY,
@@ -29,41 +27,60 @@ from snapstream.wire.models import (
     encode_control,
     manifest_key,
 )
-from snapstream.wire.records import Fetched, Outgoing
+from snapstream.wire.records import Partition, Record
 
 log = logging.getLogger(__name__)
 
 KEPT_MODELS = 5
 """Besides the live one, this many that were live before it, and as many of the newest, are kept."""
 
+_IDENTITY_SECONDS = 2
+
 
 class Registry(Closing):
     """Small records are on partition 0 and chunks on the others, so following the pointer is cheap."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        control, *others = cluster.partitions("models")
-        self._topic = control.topic
-        self._chunk_partitions = others or [control]
-        self._reader = Reader(cluster.connection, {control: None})
-        self._writer: Writer | None = None
+        self._cluster, self.connection = cluster, cluster.connection
+        self._topic = cluster.connection.topic("models")
+        self._writer: ModelsWriter | None = None
         self.catalogue = Catalogue()
-        self.catch_up()
+        self._open()
+
+    def _open(self) -> None:
+        self.identity = self._cluster.identity("models")
+        """Changes when the topic is made again. The catalogue then starts empty."""
+        control, *others = self._cluster.partitions("models")
+        self._chunk_partitions = others or [control]
+        self._reader = ModelsReader(self._cluster, {control: 0})
+        self._next_check = time.monotonic() + _IDENTITY_SECONDS
+        self.catalogue.clear()
+        self._apply(self._reader.past(self._cluster.offsets("models")))
 
     def close(self) -> None:
         self._reader.close()
         if self._writer:
             self._writer.close()
+            self._writer = None
 
     def poll(self, timeout: float = 0) -> None:
+        if time.monotonic() > self._next_check:
+            self._reopen_if_remade()
         self._apply(self._reader.poll(timeout))
 
     def catch_up(self) -> None:
-        ends = self._cluster.offsets("models")
-        self._apply(self._reader.past({key: ends[key] for key in self._reader.positions}))
+        self._reopen_if_remade()
+        self._apply(self._reader.past(self._cluster.offsets("models")))
 
-    def _apply(self, fetch: Iterable[Fetched]) -> None:
-        for record in chain.from_iterable(fetched.records for fetched in fetch):
+    def _reopen_if_remade(self) -> None:
+        self._next_check = time.monotonic() + _IDENTITY_SECONDS
+        if self._cluster.identity("models") != self.identity and self._cluster.exists("models"):
+            log.warning("The topic %s was made again, without its models.", self._topic)
+            self.close()
+            self._open()
+
+    def _apply(self, records: Iterable[Record]) -> None:
+        for record in records:
             if not self.catalogue.apply(record.key or b"", record.value):
                 log.error("Ignoring an unreadable record at offset %d of %s.", record.offset, self._topic)
 
@@ -76,25 +93,33 @@ class Registry(Closing):
         if not manifest.complete:
             raise ModelError(f"The model {version} is only half published; publish it again.")
         chunks: dict[bytes | None, bytes | None] = dict.fromkeys(manifest.chunk_keys)
-        starts = {TopicPartition(self._topic, number): offset for number, offset in manifest.starts}
-        ends = {key: end for key, end in self._cluster.offsets("models").items() if key in starts}
-        with Reader(self._cluster.connection, starts) as reader:
-            for fetched in reader.until(ends):
-                chunks.update(
-                    (record.key, record.value) for record in fetched.records if record.key in chunks
-                )
+        starts = {Partition(self._topic, number): offset for number, offset in manifest.starts}
+        with ModelsReader(self._cluster, starts) as reader:
+            records = reader.past(self._cluster.offsets("models"))
+            chunks.update((record.key, record.value) for record in records if record.key in chunks)
         data = b"".join(filter(None, chunks.values()))
+        chunks.clear()
         if hashlib.sha256(data).hexdigest() != manifest.sha256:
             raise ModelError(f"The model {version} does not match its SHA-256; publish it again.")
         return Model.from_bytes(data)
 
     def check_width(self, model: Model) -> None:
+        """Refuses a model that could not read what the live one has routed."""
         live = self.catalogue.live_manifest
-        if live and live.width != model.width:
-            raise ModelError(
-                f"This model takes {model.width} features, but the live one takes {live.width}; "
-                "a new feature space needs topics of its own, under another --prefix."
-            )
+        if live is None:
+            return
+        if live.takes_records != model.takes_records:
+            ours, theirs = ("records", "vectors") if model.takes_records else ("vectors", "records")
+        elif live.width != model.width:
+            ours, theirs = f"{model.width} features", str(live.width)
+        elif live.space and model.space and live.space != model.space:
+            ours, theirs = f"the feature space {model.space!r}", repr(live.space)
+        else:
+            return
+        raise ModelError(
+            f"This model takes {ours}, but the live one takes {theirs}; a new feature space needs topics of "
+            "its own, under another --prefix."
+        )
 
     def upload(self, model: Model) -> None:
         """Stores a model without making it live."""
@@ -109,6 +134,8 @@ class Registry(Closing):
             model.communities,
             published=time.time(),
             starts=tuple((key.partition, ends[key]) for key in self._chunk_partitions),
+            takes_records=model.takes_records,
+            space=model.space,
         )
         if model.version not in self.catalogue.manifests:
             # Announced first, so that the chunks of an upload that dies are pruned like any others.
@@ -147,11 +174,11 @@ class Registry(Closing):
 
     def record(self, message: Manifest | Live | Request | Claim) -> None:
         key, value = encode_control(message)
-        self._write(Outgoing(self._topic, [key], [value], [0]))
+        self._write((0, key, value))
         self.catch_up()
 
     def forget_trainer(self) -> None:
-        self._write(Outgoing(self._topic, [TRAINER_KEY], [None], [0]))
+        self._write((0, TRAINER_KEY, None))
 
     def _prune(self) -> None:
         catalogue = self.catalogue
@@ -163,14 +190,13 @@ class Registry(Closing):
         for version in catalogue.manifests.keys() - kept:
             manifest = catalogue.manifests.pop(version)
             self._write_chunks(manifest, [None] * len(manifest.chunk_keys))
-            self._write(Outgoing(self._topic, [manifest_key(version)], [None], [0]))
+            self._write((0, manifest_key(version), None))
 
     def _write_chunks(self, manifest: Manifest, chunks: Sequence[bytes | None]) -> None:
-        partitions = list(islice(cycle(number for number, _ in manifest.starts), len(chunks)))
-        self._write(Outgoing(self._topic, manifest.chunk_keys, chunks, partitions))
+        partitions = cycle(number for number, _ in manifest.starts)
+        self._write(*zip(partitions, manifest.chunk_keys, chunks, strict=False))
 
-    def _write(self, records: Outgoing) -> None:
+    def _write(self, *records: tuple[int, bytes, bytes | None]) -> None:
         # Made on first use, so that a role that only reads needs no right to write.
-        self._writer = self._writer or Writer(self._cluster.connection)
-        self._writer.write(records)
-        self._writer.flush()
+        self._writer = self._writer or ModelsWriter(self._cluster)
+        self._writer.write(*records)

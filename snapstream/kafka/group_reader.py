@@ -1,0 +1,130 @@
+"""Reads as a member of a consumer group, and commits only what its caller has finished."""
+
+import logging
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+
+from snapstream.kafka.connection import ANSWER_SECONDS, Connection
+from snapstream.kafka.fetcher import Fetcher, at_offsets, explained
+from snapstream.wire.records import Partition, Record
+
+log = logging.getLogger(__name__)
+
+GROUP_SETTINGS = {
+    "session.timeout.ms": 10_000,
+    "heartbeat.interval.ms": 1_000,
+    "max.poll.interval.ms": 86_400_000,
+}
+"""A killed member is replaced in ten seconds, while a slow one keeps its partitions."""
+
+_OFFSETS_KEPT_SECONDS = 7 * 86_400
+"""How long a stock broker keeps the offsets of a group without members."""
+
+_DENIED = {KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError.TOPIC_AUTHORIZATION_FAILED}
+
+
+@dataclass(eq=False)
+class Share:
+    """One partition, for as long as this member of the group reads it without a break."""
+
+    key: Partition
+    committed: int | None
+    finished: int
+    """The group has dealt with every record below this offset."""
+    has_records: bool = False
+
+
+class GroupReader(Fetcher):
+    """Shares a topic with its group. With `replay`, a partition that it gains is read from its start.
+
+    A member that joins or leaves moves only the partitions that it must, and only during `poll`.
+    """
+
+    def __init__(self, connection: Connection, topic: str, group: str, replay: bool = False) -> None:
+        settings = {"group.id": group, "partition.assignment.strategy": "cooperative-sticky"}
+        super().__init__(connection, GROUP_SETTINGS | settings)
+        self._topic, self._group, self._replay = topic, group, replay
+        self._subscribed = False
+        self.shares: dict[Partition, Share] = {}
+        self.joined = False
+
+    def poll(self, timeout: float = 0.5) -> list[tuple[Share, list[Record]]]:
+        """Call `finish` once these are dealt with, or `rewind` if they cannot be."""
+        if not self._subscribed:  # Not before, since a member that does not poll holds partitions idle.
+            self._consumer.subscribe(
+                [self._topic], on_assign=self._gain, on_revoke=self._hand_over, on_lost=self._lose
+            )
+            self._subscribed = True
+        polled = [(self.shares[Partition(*key)], records) for *key, records in self._fetch(timeout)]  # type: ignore[arg-type]
+        for share, records in polled:
+            if not share.has_records:
+                share.has_records = True
+                self._check_offsets_kept(share, records[0])
+        return polled
+
+    def finish(self) -> None:
+        """Marks all that `poll` has returned as dealt with."""
+        for key, share in self.shares.items():
+            share.finished = max(share.finished, self.positions[key])
+
+    def rewind(self) -> None:
+        """Starts each share afresh, so that what is not finished comes again."""
+        self.shares = {key: replace(share) for key, share in self.shares.items()}
+        self.positions = {key: self._start(share) for key, share in self.shares.items()}
+        with explained():
+            self._consumer.incremental_unassign(at_offsets(self.positions))
+            self._consumer.incremental_assign(at_offsets(self.positions))
+
+    def commit(self) -> None:
+        offsets = {key: each.finished for key, each in self.shares.items() if each.finished != each.committed}
+        if not offsets:
+            return
+        with explained():
+            try:
+                for answer in self._consumer.commit(offsets=at_offsets(offsets), asynchronous=False):
+                    if answer.error:
+                        raise KafkaException(answer.error)
+            except KafkaException as error:
+                if error.args[0].code() in _DENIED:
+                    raise
+                if error.args[0].code() != KafkaError.REBALANCE_IN_PROGRESS:
+                    log.warning("A commit failed (%s), so some records may come again.", error.args[0].str())
+                return
+        for key, offset in offsets.items():
+            self.shares[key].committed = offset
+
+    def _start(self, share: Share) -> int:
+        return 0 if self._replay else share.finished
+
+    def _gain(self, consumer: Any, partitions: list[TopicPartition]) -> None:
+        gained = {}
+        for answer in consumer.committed(partitions, ANSWER_SECONDS) if partitions else ():
+            if answer.error:
+                raise KafkaException(answer.error)
+            key = Partition(answer.topic, answer.partition)
+            self.shares[key] = Share(key, None if answer.offset < 0 else answer.offset, max(answer.offset, 0))
+            gained[key] = self._start(self.shares[key])
+        self.positions.update(gained)
+        consumer.incremental_assign(at_offsets(gained))
+        self.joined = True
+
+    def _hand_over(self, consumer: Any, partitions: list[TopicPartition]) -> None:
+        self.commit()
+        self._lose(consumer, partitions)
+
+    def _lose(self, consumer: Any, partitions: list[TopicPartition]) -> None:
+        for each in partitions:
+            self.shares.pop(Partition(each.topic, each.partition), None)
+            self.positions.pop(Partition(each.topic, each.partition), None)
+        self.joined = False
+
+    def _check_offsets_kept(self, share: Share, first: Record) -> None:
+        if not share.committed and time.time() - first.timestamp / 1000 > _OFFSETS_KEPT_SECONDS:
+            log.error(
+                "The group %s has no offset for %s partition %d, whose records are over a week old. If the "
+                "group has run before, Kafka has dropped its offsets, and old records will come again.",
+                *(self._group, *share.key),
+            )

@@ -1,0 +1,1 @@
+"""From the records of `er` to each arrival's best candidates. No I/O."""

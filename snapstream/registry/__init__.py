@@ -1,0 +1,1 @@
+"""Stored models, the pointer to the live one, and the trainer's lease, all on the `models` topic."""
