@@ -1,0 +1,98 @@
+"""From scored pairs to entities, honouring verdicts and distinct sources."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from scipy.special import expit
+
+from snapstream.resolver.linkage import average_linkage, components
+from snapstream.resolver.record import THRESHOLD, ScoredPair, SourceRecord, Verdict
+
+LEAST_PROBABILITY = 0.02
+"""Less likely pairs make no difference to the clusters, and need not be kept."""
+
+
+def cluster(
+    records: Iterable[SourceRecord],
+    pairs: Iterable[ScoredPair],
+    verdicts: Iterable[Verdict] = (),
+    threshold: float = THRESHOLD,
+) -> list[list[str]]:
+    """The ids in each entity, in order. Pairs and verdicts that name any other record are passed over."""
+    ordered = sorted(records, key=lambda record: record.id)
+    places = {record.id: place for place, record in enumerate(ordered)}
+    scored = {
+        (min(places[pair.a], places[pair.b]), max(places[pair.a], places[pair.b])): pair.log_odds
+        for pair in pairs
+        if pair.a in places and pair.b in places
+    }
+    a, b = np.array(sorted(scored), np.int64).reshape(-1, 2).T
+    log_odds = np.array([scored[key] for key in sorted(scored)], float)
+    answers = placed_verdicts(verdicts, places)
+    originals = first_copies(ordered, answers)
+    labels = cluster_places(originals, distinct_sources(ordered), a, b, log_odds, answers, threshold)
+    members = defaultdict(list)
+    for record, label in zip(ordered, labels.tolist(), strict=True):
+        members[label].append(record.id)
+    return list(members.values())
+
+
+def cluster_places(
+    originals: np.ndarray,
+    distinct_source: np.ndarray,
+    a: np.ndarray,
+    b: np.ndarray,
+    log_odds: np.ndarray,
+    answers: np.ndarray,
+    threshold: float,
+) -> np.ndarray:
+    """Each record's entity, named by the place of its first record."""
+    count, probability = len(originals), expit(log_odds)
+    kept = probability >= min(LEAST_PROBABILITY, threshold)
+    # Exact copies count as one record, or their number alone would keep others from joining them.
+    copied = (originals[a] == originals[b]) & (probability > threshold)
+    nodes = components(count, a[copied], b[copied])
+    same, different = answers[answers[:, 2] == 1], answers[answers[:, 2] == 0]
+    node_count = nodes.max(initial=-1) + 1
+    marks = np.full(node_count, -1)
+    marks[nodes] = distinct_source
+    groups = average_linkage(
+        components(node_count, nodes[same[:, 0]], nodes[same[:, 1]]),
+        nodes[np.append(a[kept], different[:, 0])],
+        nodes[np.append(b[kept], different[:, 1])],
+        np.append(probability[kept], np.full(len(different), -np.inf)),
+        threshold,
+        marks,
+    )[nodes]
+    _, firsts, entity = np.unique(groups, return_index=True, return_inverse=True)
+    return firsts[entity]
+
+
+def placed_verdicts(verdicts: Iterable[Verdict], places: dict[str, int]) -> np.ndarray:
+    """Verdicts x 3, in order: two places, the lesser first, and 1 for the same or 0."""
+    answers = {
+        (*sorted((places[verdict.a], places[verdict.b])), verdict.same)
+        for verdict in verdicts
+        if verdict.a in places and verdict.b in places and verdict.a != verdict.b
+    }
+    return np.array(sorted(answers), np.int64).reshape(-1, 3)
+
+
+def first_copies(records: Sequence[SourceRecord], answers: np.ndarray) -> np.ndarray:
+    """The place of the first record of its source that says the very same. One with a verdict is its own."""
+    judged = set(answers[:, :2].ravel().tolist())
+    firsts: dict[tuple[str, bytes], int] = {}
+    originals = np.arange(len(records))
+    for place, record in enumerate(records):
+        if not record.distinct and place not in judged and (record.fields or record.vector is not None):
+            originals[place] = firsts.setdefault((record.source, record.content()), place)
+    return originals
+
+
+def distinct_sources(records: Sequence[SourceRecord]) -> np.ndarray:
+    """A number for each record's source if that is distinct, or -1."""
+    numbers: dict[str, int] = {}
+    return np.array(
+        [numbers.setdefault(each.source, len(numbers)) if each.distinct else -1 for each in records], int
+    )

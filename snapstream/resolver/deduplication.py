@@ -1,0 +1,123 @@
+"""Learning without labels where a record may have any number of duplicates.
+
+Expectation maximisation starts from seeds. In each round a pair is a match only if two models agree, and its
+cluster does too. That of Fellegi and Sunter knows how rare each value is, but takes look-alikes, whose fields
+agree together, for matches. The other sees that such pairs are far more than matches would be.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import expit
+
+from snapstream import progress
+from snapstream.resolver.agreement import FEATURES, PATTERNS
+from snapstream.resolver.evidence import Evidence, field_features
+from snapstream.resolver.fellegi_sunter import FellegiSunter, partners
+from snapstream.resolver.frequencies import FieldFrequencies
+from snapstream.resolver.linkage import average_linkage
+from snapstream.resolver.regression import fit_logistic, sample_by
+from snapstream.resolver.scorer import Scorer
+from snapstream.resolver.seeds import seed_pairs, siblings
+
+_ROUNDS = 6
+_SIMULATED = 4_000
+_GROWTH = 4
+"""A kind of pair is taken to match while it is not this many times as common as earlier matches predict."""
+_LINKED = 0.4
+
+
+def learn_duplicates(
+    evidence: Evidence,
+    random: Evidence,
+    copies: Evidence,
+    fields: Sequence[FieldFrequencies],
+    crowd: np.ndarray,
+    seed_ratio: float,
+) -> Scorer:
+    """`random` are pairs drawn at random, and `copies` pair each record that has exact copies with itself."""
+    generator = np.random.default_rng(0)
+    members = partners(evidence, np.ones(len(evidence)), len(crowd)) > 0
+    seeds = seed_pairs(evidence, fields, crowd, seed_ratio)
+    barred = siblings(evidence, fields, np.flatnonzero(seeds), len(crowd))
+    matched = seeds & ~barred
+    if fields and matched.any():
+        independent = FellegiSunter(evidence, random, fields, members)
+        look_alikes = _LookAlikes(evidence, random, generator)
+        for _ in progress.track(range(_ROUNDS), "Learning"):
+            if not len(matches := np.flatnonzero(matched)):
+                break
+            log_odds = np.minimum(independent.log_odds(matches, crowd) + 0.5, look_alikes.log_odds(matched))
+            matched = _clustered(evidence, expit(log_odds) * ~barred, len(crowd))
+            barred |= siblings(evidence, fields, np.flatnonzero(matched), len(crowd))
+            matched &= ~barred
+
+    # One sum of terms, which can be stored and explained, is fitted to what those models decided.
+    default = Scorer.default(False, len(fields))
+    drawn, weights = sample_by(evidence.cosine**4 + matched, 40_000, generator)
+    copies = copies[generator.permutation(len(copies))[:2_000]]
+    examples = evidence[drawn] + copies
+    leads = crowd[np.array([examples.a, examples.b])]
+    targets = np.append(matched[drawn], default.log_odds(copies, leads[:, len(drawn) :]) > 0)
+    weights = np.append(weights, np.ones(len(copies)))
+    strength = np.append([0.3, 0.3], np.full(len(default.coefficients) - 2, 1.5))
+    features = default.features(examples, leads)
+    return Scorer(
+        False, fit_logistic(features, targets, weights, prior=default.coefficients, strength=strength)
+    )
+
+
+def _clustered(evidence: Evidence, probability: np.ndarray, records: int) -> np.ndarray:
+    likely = np.flatnonzero(probability > 0.02)
+    a, b, unmarked = evidence.a[likely], evidence.b[likely], np.full(records, -1)
+    groups = average_linkage(np.arange(records), a, b, probability[likely], _LINKED, unmarked)
+    return groups[evidence.a] == groups[evidence.b]
+
+
+class _LookAlikes:
+    """Tells simulated matches from the candidates that are left over.
+
+    A simulated match takes each field's agreement from a different match. So it shows what else matches may
+    look like, whereas the left-over candidates keep whatever ties their fields have.
+    """
+
+    def __init__(self, evidence: Evidence, random: Evidence, generator: np.random.Generator) -> None:
+        self._evidence, self._generator = evidence, generator
+        self._random = random.patterns[:, random.cosine < 0.3][:, :3_000]
+        self._coefficients = np.zeros(2 + len(evidence.patterns) * FEATURES.shape[1])
+        self._interest = evidence.cosine**4
+
+    def log_odds(self, matched: np.ndarray) -> np.ndarray:
+        simulated = self._simulated(self._evidence[np.flatnonzero(matched)])
+        others = np.flatnonzero(~matched)
+        drawn, weights = sample_by(self._interest[others], 10_000, self._generator)
+        patterns = np.hstack([simulated, self._evidence.patterns[:, others[drawn]], self._random])
+        at_random = np.full(self._random.shape[1], 3 * len(matched) / max(self._random.shape[1], 1))
+        signs = np.tile(np.array([1, -1], np.float32), (patterns.shape[1], 1))
+        fitted = self._coefficients = fit_logistic(
+            np.hstack([signs, field_features(patterns)]),
+            np.arange(patterns.shape[1]) < _SIMULATED,
+            np.concatenate([np.full(_SIMULATED, _GROWTH * matched.sum() / _SIMULATED), weights, at_random]),
+            prior=np.zeros(len(self._coefficients)),
+            strength=np.append([0.01, 0.01], np.full(len(self._coefficients) - 2, 0.3)),
+            start=self._coefficients,
+            steps=4 if self._coefficients.any() else 12,
+        )
+        total = np.full(len(matched), fitted[0] - fitted[1], np.float32)
+        terms = fitted[2:].reshape(-1, FEATURES.shape[1]).astype(np.float32) @ FEATURES.T
+        for field_terms, patterns in zip(terms, self._evidence.patterns, strict=True):
+            total += field_terms[patterns]
+        self._interest = expit(total + 2)
+        return total
+
+    def _simulated(self, matches: Evidence) -> np.ndarray:
+        degrees = np.bincount(np.concatenate([matches.a, matches.b]))
+        shares = (degrees[matches.a] + degrees[matches.b]) ** -0.5
+        drawn = matches.patterns[
+            :, self._generator.choice(len(matches), 3 * _SIMULATED, p=shares / shares.sum())
+        ]
+        simulated = drawn[:, :_SIMULATED].copy()
+        for row, patterns in zip(simulated, drawn, strict=True):
+            if (present := PATTERNS.present[row]).any():
+                row[present] = self._generator.choice(patterns[patterns > 0], present.sum())
+        return simulated

@@ -1,0 +1,74 @@
+"""The pairs that learning starts from, and those that it must not take for duplicates."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from snapstream.resolver.agreement import PATTERNS
+from snapstream.resolver.evidence import Evidence
+from snapstream.resolver.frequencies import FieldFrequencies
+
+_LONG_TEXT = 100
+
+
+def seed_pairs(
+    evidence: Evidence, fields: Sequence[FieldFrequencies], crowd: np.ndarray, ratio: float = 0.5
+) -> np.ndarray:
+    """Marks the pairs that stand out from their look-alikes, or agree in all that tells records apart.
+
+    Standing out means a distance of at most `ratio` times that of the crowd.
+    """
+    seeds = np.zeros(len(evidence), bool)
+    close = np.flatnonzero((evidence.cosine > 0.6) & (evidence.information > 8))
+    pairs = evidence[close]
+    ahead = 1 - pairs.cosine < ratio * (1 - np.maximum(crowd[pairs.a], crowd[pairs.b]))
+    if not fields:
+        seeds[close] = ahead
+        return seeds
+    stakes = _stakes(fields)[:, None] * PATTERNS.present[pairs.patterns]
+    similarity = PATTERNS.similarity[pairs.patterns]
+    against = (stakes * (similarity < 0.4)).sum(axis=0) / np.maximum(stakes.sum(axis=0), 1e-9)
+    telling = ((similarity > 0.7) & (PATTERNS.rarity[pairs.patterns] > 2)).sum(axis=0) >= min(2, len(fields))
+    seeds[close] = (ahead & (against < 0.4)) | ((pairs.cosine > 0.7) & (against < 0.1) & telling)
+    return seeds
+
+
+def siblings(
+    evidence: Evidence, fields: Sequence[FieldFrequencies], matches: np.ndarray, records: int
+) -> np.ndarray:
+    """Marks the pairs that are members of a series, such as models, years or episodes.
+
+    Duplicates differ by slips and omissions, and mostly keep their numbers and the words of their name. Where
+    most of the supposed `matches` do not, that difference is what tells things apart.
+    """
+    marked = np.zeros(len(evidence), bool)
+    matched = evidence[matches]
+    degrees = np.bincount(np.concatenate([matched.a, matched.b]))
+    shares = 2 / (degrees[matched.a] + degrees[matched.b])
+    short = np.array([field.length < _LONG_TEXT and not len(field.measurements) for field in fields], bool)
+    stakes = (_stakes(fields) * short)[:, None] * PATTERNS.present[matched.patterns]
+    for place in np.flatnonzero(short).tolist():
+        field, among, patterns = fields[place], matched.patterns[place], evidence.patterns[place]
+        present, numbers = PATTERNS.present[among], PATTERNS.number_conflict[among]
+        if _is_row_key(field, fields, records):
+            continue
+        if shares @ numbers > 0.5 * (shares @ present):
+            marked |= PATTERNS.number_conflict[patterns]
+        named = shares * (stakes[place] > 0.5 * stakes.sum(axis=0))
+        replaced = named * PATTERNS.word_conflict[among]
+        in_words = replaced @ ~numbers > 0.15 * replaced.sum()
+        if named.sum() > shares.sum() / 4 and replaced.sum() > named.sum() / 3 + 1 and in_words:
+            marked |= (PATTERNS.word_conflict | PATTERNS.number_added)[patterns]
+    return marked
+
+
+def _stakes(fields: Sequence[FieldFrequencies]) -> np.ndarray:
+    """Roughly how much of a record's identity each field carries."""
+    return np.array([np.log(field.different + 1) * min(field.length, 40) ** 0.5 for field in fields])
+
+
+def _is_row_key(field: FieldFrequencies, fields: Sequence[FieldFrequencies], records: int) -> bool:
+    """A key or a time of entry differs in every row, though other fields already tell most rows apart."""
+    unique = field.different == field.filled >= max(0.95 * records, 20)
+    others = [other for other in fields if other.different > records / 4 and other is not field]
+    return unique and len(others) >= 1 and field.coded
