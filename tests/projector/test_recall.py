@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 
+from benchmarks.routes import paired_records, pairs_met
 from trainer import Graph, train
 from trainer.evaluation import routes
 from trainer.evaluation.holdout import hold_out
 from trainer.graph.folder import load_arrivals, load_matches
 from trainer.graph.generator import Relation, generate
 from trainer.graph.graph import edge_matrix
-from trainer.link_routes.held_links import held_links
+from trainer.link_routes.held_links import HeldLinks, held_links
 from trainer.teachers import FixedEmbeddings
 
 
@@ -15,6 +16,14 @@ def test_held_links_are_the_edges_that_cross_in_either_direction():
     graph = Graph(np.eye(4), {"a": edge_matrix([0, 1, 0, 1], [1, 2, 2, 3], 4), "b": edge_matrix([3], [0], 4)})
     links = held_links(graph, known=np.array([0, 2]), held=np.array([1, 3]))
     assert np.column_stack(links).tolist() == [[0, 0, 1], [0, 1, 0], [1, 2, 0]]
+
+
+def test_the_most_linked_entities_are_counted_for_each_direction():
+    star = Graph(np.eye(10), {"likes": edge_matrix(np.arange(1, 10), np.zeros(9, int), 10)})
+    links = HeldLinks(
+        arrivals=np.zeros(4, int), kinds=np.array([0, 0, 0, 1]), partners=np.array([0, 0, 5, 0])
+    )
+    assert routes.most_linked_recall(star, links, 0.1) == 0.5
 
 
 def test_recall_is_read_between_the_points():
@@ -41,3 +50,11 @@ def test_real_duplicates_are_missed_half_as_often_as_by_faiss(shared_data):
     assert ours.share == pytest.approx(0.05, rel=0.1) and ours.recall > 0.87
     if baseline := routes.faiss_curve(*trial, 64):
         assert 1 - ours.recall < (1 - routes.recall_at(baseline, ours.share)) / 2 < 0.2
+
+
+def test_real_records_meet_also_where_their_source_comes_late(shared_data):
+    graph, pairs = paired_records(shared_data / "records" / "abt-buy")
+    first = train(graph.subgraph(np.array(graph.sources) == "abt")).model
+    for model in (train(graph).model, train(graph, previous=first).model):
+        met = pairs_met(model, graph, pairs)
+        assert met.recall > 0.96 and met.share < 0.055

@@ -129,3 +129,15 @@ def test_a_folder_of_records_is_trained_on_and_evaluated(tmp_path):
     assert report["routes"]["duplicates"]["recall"] > 95
     with pytest.raises(InputError, match="no field 'uuid'"):
         Graph.load(tmp_path, ignore=["uuid"])
+
+
+def test_entity_lines_keep_any_field_and_serve_vectors_too(tmp_path):
+    lines = [{"id": "a", "attrs": {"source": "x"}, "source": "crm"}, {"id": "b", "distinct": True}]
+    (tmp_path / "entities.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    records = Graph.load(tmp_path)
+    np.save(tmp_path / "features.npy", np.eye(2))
+    vectors = Graph.load(tmp_path)
+    assert records.takes_records and not vectors.takes_records
+    for graph in (records, vectors):
+        assert (list(graph.ids), graph.attrs) == (["a", "b"], [{"source": "x"}, {}])
+        assert (graph.sources, graph.distinct.tolist()) == (["crm", ""], [False, True])

@@ -92,7 +92,10 @@ def test_an_impossible_number_of_communities_is_refused(communities):
         AutoTeacher().teach(Graph(np.eye(3)), communities, 0)
 
 
-@pytest.mark.parametrize(("name", "floor"), [("acm", 0.925), ("texas", 0.56), ("wisconsin", 0.59)])
+@pytest.mark.parametrize(
+    ("name", "floor"),
+    [("acm", 0.925), ("yelp", 0.915), ("cora", 0.70), ("texas", 0.70), ("wisconsin", 0.685)],
+)
 def test_public_graphs(shared_data, name, floor):
     folder = shared_data / "graphs" / name
     graph = Graph.load(folder)

@@ -11,6 +11,7 @@ import numpy as np
 
 from snapstream.model import Model
 from snapstream.model.rows import Rows, chunks
+from trainer.graph.graph import Graph
 from trainer.link_routes.held_links import HeldLinks, link_outcomes
 from trainer.numerics.rows import CHUNK, shares_of
 
@@ -59,6 +60,18 @@ def target_recall(
     found, _ = link_outcomes(model, model.relations, homes, arrivals, links, budget)
     kinds = np.concatenate([model.place(part, 0, 0).target_kinds for _, part in chunks(arrivals, CHUNK)])
     return float(np.mean(found & (kinds[links.arrivals] == links.kinds[:, None]).any(axis=1)))
+
+
+def most_linked_recall(graph: Graph, links: HeldLinks, share: float, seed: int = 0) -> float:
+    """With no model: each link is looked for among that share of the known entities with most of its kind."""
+    found, ties = np.int64(0), np.random.default_rng(seed).random(len(graph))
+    ends = (far for edges in graph.relations.values() for far in (edges.col, edges.row))
+    for kind, far in enumerate(ends):
+        degrees = np.bincount(far, minlength=len(graph)) + ties
+        found += np.count_nonzero(
+            degrees[links.partners[links.kinds == kind]] > np.quantile(degrees, 1 - share)
+        )
+    return float(found / len(links.kinds))
 
 
 def faiss_curve(

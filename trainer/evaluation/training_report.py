@@ -48,7 +48,9 @@ def _budget_cost(graph: Graph, fit: Fit) -> str:
     count = routes.sum(axis=1).mean()
     sent: Sequence[Features | None] = [None] * len(tried) if graph.takes_records else to_rows(originals)
     records = (
-        ErRecord(graph.ids[row], "home", 0, 1.0, model.version, _attrs(graph, row), GRAPH_ORIGIN, features)
+        ErRecord(
+            graph.ids[row], "home", 0, 1.0, model.version, _attrs(graph, row), GRAPH_ORIGIN, features=features
+        )
         for row, features in zip(tried.tolist(), sent, strict=True)
     )
     record_bytes = np.mean([len(pack(record)) for record in records])

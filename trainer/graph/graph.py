@@ -19,14 +19,7 @@ from snapstream.model.fields import Record, field_name
 from snapstream.model.rows import real_matrix
 from trainer.graph.edges import edge_matrix
 from trainer.graph.field_weights import learn_featuriser
-from trainer.graph.reading import (
-    are_records,
-    check_ignored,
-    find_entities,
-    read_relations,
-    read_sourced_records,
-    read_vectors,
-)
+from trainer.graph.reading import check_ignored, read_graph
 
 
 class Graph:
@@ -106,23 +99,17 @@ class Graph:
         ignore: Iterable[str] = (),
     ) -> "Graph":
         """Reads a graph folder, or a file of records. The two names choose columns, where that is unclear."""
-        path, ignore = find_entities(folder), [ignore] if isinstance(ignore, str) else list(ignore)
-        if are_records(path, id_column, features_column):
-            read, sources, distinct = read_sourced_records(path, id_column)
-            check_ignored(path, read.fields, ignore)
-            relations = read.relations() | read_relations(folder, read.ids)
-            return Graph.from_records(
-                read.fields, relations, ids=read.ids, sources=sources, distinct=distinct, ignore=ignore
-            )
+        ignore = [ignore] if isinstance(ignore, str) else list(ignore)
+        features, relations, described = read_graph(folder, id_column, features_column)
+        if features is None:
+            records = described.pop("attrs")
+            check_ignored(folder, records, ignore)
+            return Graph.from_records(records, relations, ignore=ignore, **described)
         if ignore:
             raise InputError(
                 f"Only records have fields to ignore, and {folder} holds features; leave that out."
             )
-        entities = read_vectors(path, id_column, features_column)
-        relations = read_relations(folder, entities.ids)
-        return Graph(
-            entities.features, relations, ids=entities.ids, attrs=entities.attrs, columns=entities.columns
-        )
+        return Graph(features, relations, **described)
 
     def _describe(
         self, count: int, relations: Any, ids: Any, attrs: Any, sources: Any, distinct: Any

@@ -13,6 +13,7 @@ from snapstream.files.records import RECORD_SUFFIXES, Records, read_records
 from snapstream.files.tables import TABLE_SUFFIXES
 from snapstream.model.fields import field_name
 from trainer.graph.edges import read_edges
+from trainer.graph.entity_lines import ENTITY_LINES, read_entity_lines
 
 Folder = str | PathLike[str]
 
@@ -25,6 +26,28 @@ class SourcedRecords(NamedTuple):
     distinct: list[bool]
 
 
+def read_graph(
+    folder: Folder, id_column: str | None, features_column: str | None
+) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    """The features (None for records), the relations, and the rest as `Graph` takes it."""
+    path, features, relations = find_entities(folder), None, {}
+    described: dict[str, Any] = {}
+    if path.name != ENTITY_LINES and _are_records(path, id_column, features_column):
+        read, sources, distinct = read_sourced_records(path, id_column)
+        described = {"ids": read.ids, "attrs": read.fields, "sources": sources, "distinct": distinct}
+        relations = read.relations()
+    elif path.name != ENTITY_LINES:
+        vectors = _read_vectors(path, id_column, features_column)
+        features, described = (
+            vectors.features,
+            {"ids": vectors.ids, "attrs": vectors.attrs, "columns": vectors.columns},
+        )
+    if (lines := path.with_name(ENTITY_LINES)).is_file() and (path == lines or features is not None):
+        attrs, who = read_entity_lines(lines)
+        described |= who | {"attrs": attrs}
+    return features, relations | _read_relations(folder, Ids.of(described["ids"])), described
+
+
 def find_entities(folder: Folder) -> Path:
     """The file of features, or that of records."""
     if Path(folder).is_file() and str(folder).lower().endswith(RECORD_SUFFIXES):
@@ -35,19 +58,21 @@ def find_entities(folder: Folder) -> Path:
         raise InputError(f"{folder} holds both {features.name} and {records.name}; keep one.")
     if found := features or records:
         return found
+    if Path(folder, ENTITY_LINES).is_file():
+        return Path(folder, ENTITY_LINES)
     raise InputError(
         f"{folder} has no features and no records; add features.npy, .npz, .csv, .tsv or .parquet, "
         "or records.csv, .tsv, .jsonl, .parquet or .xlsx."
     )
 
 
-def are_records(path: Path, id_column: str | None, features_column: str | None) -> bool:
+def _are_records(path: Path, id_column: str | None, features_column: str | None) -> bool:
     """A table of features or of arrivals that has a column of text holds records, too."""
     name = path.name.lower()
     return not features_column and (name.startswith("records.") or holds_records(path, id_column))
 
 
-def read_vectors(path: Path, id_column: str | None, features_column: str | None) -> Entities:
+def _read_vectors(path: Path, id_column: str | None, features_column: str | None) -> Entities:
     attrs = find_file(path.parent, "attrs", TABLE_SUFFIXES)
     return read_all_entities(path, id_column=id_column, features_column=features_column, attrs_path=attrs)
 
@@ -64,7 +89,7 @@ def read_sourced_records(path: Path, id_column: str | None) -> SourcedRecords:
     return SourcedRecords(read, sources, [answer in _YES for answer in answers])
 
 
-def check_ignored(path: Path, records: list[dict[str, Any]], ignore: list[str]) -> None:
+def check_ignored(path: Folder, records: list[dict[str, Any]], ignore: list[str]) -> None:
     """A misspelt name would silently leave the field in."""
     known = {field_name(key).split(".")[0] for key in set().union(*records)}
     for name in ignore:
@@ -74,7 +99,7 @@ def check_ignored(path: Path, records: list[dict[str, Any]], ignore: list[str]) 
             )
 
 
-def read_relations(folder: Folder, ids: Ids) -> dict[str, Any]:
+def _read_relations(folder: Folder, ids: Ids) -> dict[str, Any]:
     edges = find_file(folder, "edges", TABLE_SUFFIXES)
     relations = read_edges(edges, ids) if edges else {}
     for path in Path(folder, "relations").glob("[!.]*"):
