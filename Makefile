@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .venv/peers
 
-.PHONY: install demo test lint kafka bench paper routes scale soak service interfaces
+.PHONY: install demo test lint client kafka bench paper routes scale soak service interfaces
 
 install: $(INSTALLED)
 
@@ -32,6 +32,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+client: $(INSTALLED)
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist ./client
 
 kafka: $(INSTALLED)
 	@KAFKA_PORT=$(KAFKA_PORT) exec $(BIN)/python -m snapstream.brokers.apache

@@ -12,7 +12,7 @@ import psutil
 
 import trainer
 from snapstream import Model
-from snapstream.brokers.apache import VERSION, ApacheKafka
+from snapstream.brokers.apache import VERSION, ApacheKafka, kafka_cluster
 from snapstream.kafka.topics import TOPICS
 from tests.support.system import Process, System
 from trainer.graph.generator import generate, skewed_relations
@@ -25,6 +25,12 @@ def real_kafka() -> Iterator[ApacheKafka]:
     settings = {"log.segment.delete.delay.ms": "0", "log.initial.task.delay.ms": "0"}
     with tempfile.TemporaryDirectory() as folder, ApacheKafka(Path(folder), settings=settings) as kafka:
         yield kafka
+
+
+@contextmanager
+def three_brokers() -> Iterator[list[ApacheKafka]]:
+    with tempfile.TemporaryDirectory() as folder, kafka_cluster(Path(folder), 3, {}) as brokers:
+        yield brokers
 
 
 @contextmanager

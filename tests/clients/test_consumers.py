@@ -9,7 +9,6 @@ from snapstream import ErConsumer, LpConsumer, Producer
 from tests.support.samples import names, rows
 from tests.support.system import wait_for
 from trainer import Graph
-from trainer.demo.scenario import EXAMPLE
 from trainer.graph.folder import load_arrivals, load_matches
 
 
@@ -39,6 +38,38 @@ def test_a_restarted_consumer_has_its_members_and_resumes_at_the_unfinished_arri
     assert sorted(late.candidates.ids) == sorted(set("abcdef") - {finished[0]})
     np.testing.assert_array_equal(late.features, same[0])
     assert system.lag("er", "g") == 0
+
+
+def test_a_late_matcher_publishes_nothing_of_what_was_deleted_but_the_delete(system, live):
+    system.start("worker")
+    with Producer(system.connection) as producer:
+        producer.send("secret", rows(1), {"name": "to be forgotten"})
+        producer.send_many(names(20_000), rows(20_000, seed=1))
+        producer.send("copy", rows(1))
+        producer.flush()
+        system.drained()
+    assert "Sent 1 delete" in system.run("delete", "secret").stdout
+    system.drained()
+    system.run("match", "--idle-timeout", 1)
+    mentions = [json.loads(each.value) for each in system.stream("matches") if b"secret" in each.value]
+    assert {(each["id"], each["deleted"], len(each["attrs"])) for each in mentions} == {("secret", True, 0)}
+    with LpConsumer("g", system.connection, idle_timeout=1, deletes=True) as consumer:
+        assert {each.id for each in consumer if each.deleted} == {"secret"}
+
+
+def test_a_consumer_that_joins_moves_only_its_own_partitions(system, live):
+    def held(count):
+        def balanced():
+            members = system.cluster.members(system.connection.matcher_group)
+            found = {each.name: set(each.partitions) for each in members if each.partitions}
+            return len(found) == count and sum(map(len, found.values())) == 4 and found
+
+        system.start("match")
+        return wait_for(balanced, f"{count} matchers")
+
+    *_, before, after = map(held, (1, 2, 3))
+    assert sum(len(before[name] - after[name]) for name in before) == 1
+    assert all(after[name] <= before[name] for name in before)
 
 
 def test_the_lp_consumer_gives_each_arrival_once_with_the_model_s_routes(system, live):
@@ -83,15 +114,16 @@ def test_matchers_that_join_and_leave_miss_no_copy(system, live):
     assert found == set(names(900, "copy"))
 
 
-def test_killed_workers_and_matchers_find_what_comparing_everything_finds(system):
-    graph, arrivals = Graph.load(EXAMPLE), load_arrivals(EXAMPLE)
+def test_killed_workers_and_matchers_find_what_comparing_everything_finds(system, shared_data):
+    example = shared_data / "duplicates/dblp-acm"
+    graph, arrivals = Graph.load(example), load_arrivals(example)
     best = (normalize(arrivals.features) @ normalize(graph.features).T).toarray().argmax(axis=1)
     exhaustive = [
-        (arrivals.ids[a], str(k)) for a, k in load_matches(EXAMPLE, graph, arrivals).tolist() if best[a] == k
+        (arrivals.ids[a], str(k)) for a, k in load_matches(example, graph, arrivals).tolist() if best[a] == k
     ]
 
     system.run(
-        "trainer", "--state", system.folder / "state", "--graph", EXAMPLE, "--once", "--communities", 64
+        "trainer", "--state", system.folder / "state", "--graph", example, "--once", "--communities", 64
     )
     doomed = [system.start("worker"), system.start("match")]
     system.start("worker"), system.start("match")

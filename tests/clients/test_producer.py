@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -61,6 +62,21 @@ def test_a_bad_call_names_the_cause_and_sends_nothing(system):
             with pytest.raises(InputError, match=cause):
                 producer.send_many(*arguments)
     assert system.count("entities") == 0
+
+
+def test_rows_are_checked_against_the_live_model(system, stream_models):
+    system.publish(replace(stream_models[0], space="minilm"))
+    with pytest.raises(InputError, match="'mpnet', but the model takes 'minilm'"):
+        Producer(system.connection, space="mpnet")
+    with Producer(system.connection, space="minilm") as producer:
+        with pytest.raises(InputError, match="has 99 features, but the model takes 16"):
+            producer.send("a", sparse.csr_array(([1.0], [3], [0, 1]), (1, 99)))
+        with pytest.raises(InputError, match="These topics take vectors"):
+            producer.send("a", {"name": "Ada"})
+        producer.send("a", rows(1))
+        producer.delete_edge("a", "cites", "b")
+    assert [each.fields["space"] for each in system.read("entities")] == ["minilm"]
+    assert [each.fields["deleted"] for each in system.read("edges")] == [True]
 
 
 def test_a_failed_delivery_is_raised(system):

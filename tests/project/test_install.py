@@ -19,6 +19,7 @@ def pip(python, *arguments, cwd=None):
     subprocess.run(
         [sys.executable, "-m", "pip", "--python", python, "--quiet", *map(str, arguments)],
         cwd=cwd,
+        env=os.environ | {"PYTHONPATH": ""},
         check=True,
     )
 
@@ -68,6 +69,35 @@ def test_the_worker_image_s_commands_give_a_worker_without_torch(system, live, t
     refused = system.spawn(environment / "bin/snapstream", "inspect", ".")
     assert refused.exit_status() == 1
     assert "worker's dependencies" in refused.log
+
+
+def test_the_client_wheel_sends_and_consumes_in_a_new_environment(system, live, tmp_path, environment):
+    pip(sys.executable, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT / "client")
+    [wheel] = tmp_path.glob("snapstream_client-*.whl")
+    pip(environment / "bin/python", "install", "--no-compile", wheel)
+    [site] = environment.glob("lib/*/site-packages")
+    assert not {"torch", "faust", "aiokafka", "pyarrow", "matplotlib"} & {
+        each.name for each in site.iterdir()
+    }
+    assert not list((site / "snapstream").rglob("*.pyc"))
+    script = """
+import snapstream
+with snapstream.Producer() as producer:
+    producer.send_many(["a", "b"], [[1] * 16] * 2)
+with snapstream.ErConsumer("er") as er, snapstream.LpConsumer("lp") as lp:
+    print(next(best[0].score for each in er if (best := each.best())), next(iter(lp)).id in "ab")
+"""
+    system.start("worker")
+    user = system.spawn(environment / "bin/python", "-I", "-c", script)
+    assert (user.exit_status(120), user.log) == (0, "1.0 True\n")
+
+
+def test_the_client_package_has_the_project_s_version_and_lower_bounds():
+    whole, client = (
+        tomllib.loads((each / "pyproject.toml").read_text())["project"] for each in (ROOT, ROOT / "client")
+    )
+    assert client["version"] == whole["version"]
+    assert set(client["dependencies"]) < {each.partition(",<")[0] for each in whole["dependencies"]}
 
 
 def test_the_worker_group_repeats_the_project_s_own_bounds():

@@ -1,7 +1,10 @@
 import asyncio
+import socket
 from types import SimpleNamespace
 from unittest.mock import Mock
 
+import pytest
+import uvloop
 from aiokafka import AIOKafkaClient
 from aiokafka.protocol.produce import ProduceRequest, ProduceRequest_v7
 from hypothesis import given
@@ -9,6 +12,7 @@ from hypothesis import strategies as st
 
 from snapstream.worker.bulk.client import BulkClient
 from snapstream.worker.bulk.frames import Frames, PartedProduceRequest
+from snapstream.worker.bulk.writer import Sequences
 
 parts = st.lists(st.binary(max_size=300), min_size=1, max_size=4)
 
@@ -35,6 +39,30 @@ def test_answers_are_handed_over_whole_however_they_are_cut(answers, most):
         buffer[:size], unread = unread[:size], unread[size:]
         frames.buffer_updated(size)
     assert handed == answers
+
+
+def test_a_write_to_a_connection_that_was_just_reset_raises_what_aiokafka_retries():
+    async def write_after_reset():
+        ours, theirs = socket.socketpair()
+        with theirs:
+            _, writer = await asyncio.open_connection(sock=ours)
+            Frames(SimpleNamespace(_writer=writer, _protocol=Mock()))
+            writer.transport.abort()
+            await asyncio.sleep(0.01)
+            writer.write(b"request")
+
+    with pytest.raises(OSError, match="closed"):
+        uvloop.run(write_after_reset())
+
+
+def test_sequence_numbers_wrap_to_zero_as_kafka_s_do():
+    async def after(*increments):
+        sequences = Sequences(None, 0)
+        for increment in increments:
+            sequences.increment_sequence_number("partition", increment)
+        return sequences.sequence_number("partition")
+
+    assert [asyncio.run(after(2**31 - 2, step)) for step in (1, 2, 7)] == [2**31 - 1, 0, 5]
 
 
 def test_a_first_answer_without_brokers_is_asked_again(monkeypatch):

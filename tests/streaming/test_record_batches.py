@@ -1,10 +1,13 @@
 import pytest
+from aiokafka import codec
 from aiokafka.errors import CorruptRecordException
 from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from snapstream.wire.limits import MAX_UNPACKED_BYTES
 from snapstream.wire.records import Outgoing
+from snapstream.worker.bulk.compression import Decompressor
 from snapstream.worker.bulk.record_batches import TopicPacker, read_records, split_batches
 
 # Sizes on each side of where a varint grows, and of where they are no longer looked up.
@@ -62,6 +65,22 @@ def test_a_flipped_bit_is_seen_and_a_cut_fetch_is_not_taken_for_one(sent, back, 
     fetched[-back] ^= 1 << bit
     with pytest.raises(CorruptRecordException):
         list(split_batches(bytes(fetched)))
+
+
+@pytest.mark.parametrize(
+    ("number", "encode"),
+    [
+        (1, lambda data: codec.gzip_encode(data, 1)),
+        (2, codec.snappy_encode),
+        (2, lambda data: codec.snappy_encode(data, xerial_compatible=False)),
+        (3, lambda data: codec.lz4_encode(data, 1)),
+        (4, codec.zstd_encode),
+    ],
+)
+def test_each_codec_is_unpacked_up_to_the_limit_and_no_further(number, encode):
+    most = b"snapstre" * (MAX_UNPACKED_BYTES // 8)
+    assert bytes(Decompressor().unpack(number, memoryview(encode(most)))) == most
+    assert Decompressor().unpack(number, memoryview(encode(most + b"!"))) is None
 
 
 @pytest.mark.parametrize("size", [-(2**31), -12, 0, 9, 48])

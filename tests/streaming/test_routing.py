@@ -1,15 +1,17 @@
 import json
+import resource
 from collections import Counter
 
 import confluent_kafka
 import msgpack
 import numpy as np
+import psutil
 import pytest
 from scipy import sparse
 
 from snapstream import Producer
 from tests.support.bad_input import BAD_RECORDS, GOOD, entity
-from tests.support.samples import WIDTH, names, rows
+from tests.support.samples import WIDTH, names, people, rows
 from tests.support.system import System, wait_for
 
 
@@ -51,6 +53,12 @@ def test_each_arrival_is_written_as_the_contract_says(system, live):
     status = json.loads(system.run("status", "--json").stdout)
     assert (status["model"]["version"], status["total_lag"]) == (live.version, 0)
     assert [each["partitions"] for each in status["workers"]] == [[0, 1, 2, 3]]
+    roles = {each["role"]: (each["running"], each["lag"]) for each in status["roles"]}
+    assert (roles["worker"], roles["matcher"], roles["trainer"]) == ((1, 0), *[(0, routes.sum())] * 2)
+    system.cluster.commit(
+        mine := f"{system.connection.prefix}-mine", dict.fromkeys(system.cluster.offsets("lp"), 0)
+    )
+    assert f"'{mine}', an lp consumer: NOT RUNNING, 500 records behind" in system.run("status").stdout
     assert status["hottest_communities"][0]["records"] == routes.sum(axis=0).max()
     line = json.loads(system.run("tail", "lp", "--limit", 1).stdout)
     np.testing.assert_allclose(line["embedding"], live.embed(features)[int(line["id"])], atol=1e-4)
@@ -167,6 +175,47 @@ def test_a_header_name_that_is_not_utf_8_does_not_stop_its_partition(system, liv
     system.start("worker")
     system.drained()
     assert sorted(each.key for each in system.stream("lp")) == [b"after", b"before", b"odd"]
+
+
+def test_a_batch_that_would_unpack_past_the_memory_cap_goes_to_the_dlq(system, live):
+    worker = system.start("worker")
+    system.send(["before"], rows(1))
+    system.drained()
+    cap = psutil.Process(worker.pid).memory_info().vms + (150 << 20)
+    resource.prlimit(worker.pid, resource.RLIMIT_AS, (cap, cap))
+    roomy = {"compression.type": "zstd", "message.max.bytes": 10**9, "queue.buffering.max.kbytes": 10**6}
+    system.send_raw("entities", [(b"after", bytes(300 << 20))], **roomy)
+    system.send_raw("entities", [(b"after", entity(id="after"))])
+    system.drained()
+    [letter] = system.read("dlq")
+    assert letter.headers["snapstream.error"] == b"too_large"
+    assert sorted(each.key for each in system.stream("lp")) == [b"after", b"before"]
+
+
+def test_plain_json_records_are_routed_and_matched_across_sources(system, record_model):
+    system.publish(record_model)
+    fields = people(20, seed=5)
+    shouted = [{name.upper(): f"{text.upper()}!" for name, text in each.items()} for each in fields]
+    system.start("worker")
+    for source, records in (("a", fields), ("b", [*shouted, {"name": "?"}])):
+        values = (json.dumps({"attrs": each, "source": source, "distinct": True}) for each in records)
+        system.send_raw("entities", zip(names(21, source), values, strict=False))
+        system.drained()
+    homes = {each["id"]: (each["community"], each["features"]) for each in system.er("home")}
+    assert [homes[name] for name in names(20, "b")] == [(home, None) for home in record_model.assign(fields)]
+    assert system.read("dlq")[0].headers["snapstream.error"] == b"nothing_to_compare"
+    assert json.loads(system.run("tail", "entities", "--limit", 1).stdout)["distinct"] is True
+
+    system.run("match", "--idle-timeout", 1)
+    results = [json.loads(each.value) for each in system.read("matches")]
+    assert not [each for each in results for other in each["candidates"] if other["source"] == each["source"]]
+    copies = {
+        (each["id"], best["id"]) for each in results for best in each["candidates"] if best["score"] > 0.99
+    }
+    assert copies == set(zip(names(20, "b"), names(20, "a"), strict=True))
+    for name in homes:
+        parts = [each for each in results if each["id"] == name]
+        assert sum(len(each["communities"]) for each in parts) == parts[0]["routes"]
 
 
 def test_an_offset_that_retention_passed_is_reported(system, live):

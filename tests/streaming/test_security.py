@@ -16,6 +16,8 @@ from snapstream import Connection
 from snapstream.brokers.apache import ApacheKafka, can_run, free_port
 from snapstream.errors import BrokerError, SettingsError
 from snapstream.kafka.cluster import Cluster
+from snapstream.kafka.options import confluent_options, kafka_python_options
+from snapstream.worker.bulk.client import aiokafka_options
 from tests.support.needs import ROOT, need
 from tests.support.samples import rows, save_graph, small_graph
 from tests.support.system import System, wait_for
@@ -108,7 +110,10 @@ def settings_for(way, folder, user="admin"):
         "PLAIN": ("SASL", {"sasl_username": user, "sasl_password": PASSWORD}),
         "SCRAM-SHA-256": ("SASL", {"sasl_username": user, "sasl_password": PASSWORD}),
         "SCRAM-SHA-512": ("SASL", {"sasl_username": user, "sasl_password_file": folder / "password"}),
-        "OAUTHBEARER": ("SASL", {"sasl_token_provider": "tests.streaming.test_security:token"}),
+        "OAUTHBEARER": (
+            "SASL",
+            {"sasl_token_provider": "tests.streaming.test_security:token", "sasl_extensions": "pool=a1"},
+        ),
     }[way]
     more |= {"sasl_mechanism": way} if listener == "SASL" else {}
     settings = {"broker": f"127.0.0.1:{PORTS[listener]}", "tls_ca_file": folder / "ca.pem", **more}
@@ -124,8 +129,8 @@ def variables(settings):
 @pytest.mark.parametrize(
     "way", ["TLS", "mutual TLS", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
 )
-def test_a_worker_routes_over(way, secured, folder, tmp_path, stream_models):
-    """The worker uses every kind of connection that any command does: admin, reader, group and writer."""
+def test_a_worker_and_a_matcher_run_over(way, secured, folder, tmp_path, stream_models):
+    """A worker and a matcher use every client library, and every kind of connection."""
     with System(secured.address, tmp_path, partitions=1) as system:
         worker = system.start("worker", "--log-level", "debug", env=variables(settings_for(way, folder)))
         system.publish(stream_models[0])
@@ -134,14 +139,27 @@ def test_a_worker_routes_over(way, secured, folder, tmp_path, stream_models):
         assert system.count("lp") == 30_000, worker.log
         listening = psutil.Process(worker.pid).net_connections()
         assert {each.laddr.ip for each in listening if each.status == "LISTEN"} == {"127.0.0.1"}
-        assert PASSWORD not in worker.log
+        matcher = system.start("match", "--log-level", "debug", env=variables(settings_for(way, folder)))
+        wait_for(lambda: system.count("matches") or not matcher.alive, "matches")
+        assert matcher.alive, matcher.log
+        assert PASSWORD not in worker.log + matcher.log
+
+
+def test_sasl_extensions_reach_every_client_library(secured, folder):
+    """The broker's validator accepts any extension, so the libraries' own hooks are asked."""
+    connection = Connection(**settings_for("OAUTHBEARER", folder) | {"sasl_extensions": "pool=a1, cluster=b"})
+    providers = [
+        each(connection)["sasl_oauth_token_provider"] for each in (kafka_python_options, aiokafka_options)
+    ]
+    found = [*(each.extensions() for each in providers), confluent_options(connection)["oauth_cb"]("")[3]]
+    assert found == [{"pool": "a1", "cluster": "b"}] * 3
 
 
 @pytest.mark.parametrize(
     ("way", "change", "cause"),
     [
         ("TLS", {"tls_ca_file": "", "security_protocol": "SSL"}, "certificate verify failed"),
-        ("TLS", {"broker": f"localhost:{PORTS['TLS']}"}, "Hostname mismatch"),
+        ("TLS", {"broker": f"localhost:{PORTS['TLS']}"}, "certificate verify failed"),
         ("TLS", {"tls_ca_file": ""}, "over PLAINTEXT"),
         ("mutual TLS", {"tls_cert_file": "", "tls_key_file": ""}, "Cannot connect"),
         ("mutual TLS", {"tls_key_password": "wrong-horse"}, "Cannot load the TLS files"),

@@ -2,8 +2,10 @@ from benchmarks.soak import Soak
 from tests.support.samples import rows
 
 
-def test_a_short_soak_loses_nothing(system, live, kafka):
-    faults = [Soak.bad_records, Soak.sigterm, Soak.sigkill, Soak.kill_broker]
-    outcome = Soak(system, kafka, seed=0).run(rows(1000), 20_000, faults, rate=2000)
+def test_a_short_soak_loses_nothing(system, stream_models, kafka):
+    faults = [Soak.bad_records, Soak.sigterm, Soak.sigkill, Soak.kill_leader]
+    outcome = Soak(system, [kafka], stream_models, seed=0, roles=[]).run(
+        rows(1000), 20_000, faults, rate=2000
+    )
     assert outcome.sent >= 20_000
     assert outcome.lost == 0
