@@ -4,14 +4,14 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .venv/peers
 
-.PHONY: install demo test lint client kafka bench paper routes scale soak service interfaces
+.PHONY: install demo test debezium lint client kafka bench paper routes scale soak service interfaces
 
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --upgrade "pip>=25.1"
-	$(BIN)/python -m pip install --quiet --editable . --group dev --group bench
+	$(BIN)/python -m pip install --quiet --editable . --group dev
 	touch $@
 
 # Quix Streams pins its own Kafka client, so the peers get an environment apart.
@@ -26,6 +26,10 @@ demo: $(INSTALLED)
 # The tests mostly wait for other processes, so three run at once.
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
+
+# Slow, and needs PostgreSQL, so it is not part of `test`.
+debezium: $(INSTALLED)
+	$(BIN)/pytest tests/follow/with_debezium.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -92,9 +92,14 @@ class Fetcher(Closing):
             )
         if 0 < wanted < earliest:
             report_expired(key, wanted, earliest)
-        self.positions[key] = max(wanted, earliest)
+        self._restart({key: max(wanted, earliest)})
+
+    def _restart(self, starts: Offsets) -> None:
+        """A seek would fail on a partition that has stopped on an error, or has not yet started."""
+        self.positions.update(starts)
         with explained():
-            self._consumer.seek(TopicPartition(*key, self.positions[key]))
+            self._consumer.incremental_unassign(at_offsets(starts))
+            self._consumer.incremental_assign(at_offsets(starts))
 
 
 def report_expired(key: Any, wanted: int, earliest: int) -> None:

@@ -58,7 +58,8 @@ class GroupReader(Fetcher):
                 [self._topic], on_assign=self._gain, on_revoke=self._hand_over, on_lost=self._lose
             )
             self._subscribed = True
-        polled = [(self.shares[Partition(*key)], records) for *key, records in self._fetch(timeout)]  # type: ignore[arg-type]
+        fetch = self._fetch(timeout)
+        polled = [(self.shares[Partition(topic, number)], records) for topic, number, records in fetch]
         for share, records in polled:
             if not share.has_records:
                 share.has_records = True
@@ -73,10 +74,7 @@ class GroupReader(Fetcher):
     def rewind(self) -> None:
         """Starts each share afresh, so that what is not finished comes again."""
         self.shares = {key: replace(share) for key, share in self.shares.items()}
-        self.positions = {key: self._start(share) for key, share in self.shares.items()}
-        with explained():
-            self._consumer.incremental_unassign(at_offsets(self.positions))
-            self._consumer.incremental_assign(at_offsets(self.positions))
+        self._restart({key: self._start(share) for key, share in self.shares.items()})
 
     def commit(self) -> None:
         offsets = {key: each.finished for key, each in self.shares.items() if each.finished != each.committed}

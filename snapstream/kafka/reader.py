@@ -16,7 +16,7 @@ class Reader(Fetcher):
         # The library demands a group's name, but never joins it here.
         super().__init__(connection, {"group.id": f"{connection.prefix}.unused"})
         self.positions = {key: start or 0 for key, start in starts.items()}
-        self._consumer.assign(at_offsets(self.positions))
+        self._consumer.incremental_assign(at_offsets(self.positions))
 
     def poll(self, timeout: float = 0.5) -> list[Fetched]:
         return self._fetch(timeout)

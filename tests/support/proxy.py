@@ -40,7 +40,7 @@ def failing_offset_fetches(port, target_port):
                 while True:
                     request = _frame(self.rfile)
                     key, version = struct.unpack_from(">hh", request)
-                    is_admin |= b"kafka-python" in request
+                    is_admin |= b"kafka-python" in request and b"confluent" not in request
                     if key == OFFSET_FETCH and errors and not is_admin:
                         answer = _offset_fetch_error(request, version, errors.pop(0))
                     else:
