@@ -58,7 +58,7 @@ def explain(
             weights.frequencies.fields, scorer.field_terms, evidence.patterns, strict=True
         )
     }
-    of_a, of_b = _values(a, weights), _values(b, weights)
+    of_a, of_b = compared_values(a, weights), compared_values(b, weights)
     terms = [Term("prior", "prior", scorer.prior, "before anything is compared")]
     for name in dict.fromkeys([*of_a, *of_b]):
         score, note = compared.get(name, (0.0, "counts in the whole record"))
@@ -77,7 +77,7 @@ def shortened(text: str | None, width: int = 48) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
-def _values(record: SourceRecord, weights: Weights) -> dict[str, str]:
+def compared_values(record: SourceRecord, weights: Weights) -> dict[str, str]:
     if record.vector is not None:
         return {}
     cells = cells_of([record.fields], weights.frequencies.ignore)
