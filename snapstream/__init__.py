@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from snapstream.kafka.connection import Connection
     from snapstream.matching.arrival import best_matches
     from snapstream.model import Model
+    from snapstream.resolver.offline import ResolvedTables, resolve
+    from snapstream.resolver.record import Verdict
 
 # Imported on first use, so that `snapstream --help` loads neither numpy nor a Kafka client.
 _HOMES = {
@@ -20,9 +22,23 @@ _HOMES = {
     "LpConsumer": "snapstream.clients.lp_consumer",
     "Model": "snapstream.model",
     "Producer": "snapstream.clients.producer",
+    "ResolvedTables": "snapstream.resolver.offline",
+    "Verdict": "snapstream.resolver.record",
+    "resolve": "snapstream.resolver.offline",
     "best_matches": "snapstream.matching.arrival",
 }
-__all__ = ["Connection", "ErConsumer", "LpConsumer", "Model", "Producer", "SnapstreamError", "best_matches"]
+__all__ = [
+    "Connection",
+    "ErConsumer",
+    "LpConsumer",
+    "Model",
+    "Producer",
+    "ResolvedTables",
+    "SnapstreamError",
+    "Verdict",
+    "best_matches",
+    "resolve",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -9,6 +9,7 @@ import typer
 from snapstream.cli.assign import assign
 from snapstream.cli.delete import delete
 from snapstream.cli.model import model
+from snapstream.cli.resolve import resolve
 from snapstream.cli.run import run
 from snapstream.cli.send import send
 from snapstream.cli.services import match, worker
@@ -27,7 +28,7 @@ def build_command() -> Any:
         add_completion=False,
         rich_markup_mode=None,
     )
-    for command in (run, send, delete, wait, status, tail, worker, match, assign):
+    for command in (resolve, run, send, delete, wait, status, tail, worker, match, assign):
         app.command()(command)
     for group in (topics, model, dlq, *(each.load() for each in entry_points(group="snapstream.commands"))):
         _add(app, group)

@@ -7,6 +7,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
+from snapstream.errors import BrokerError
 from snapstream.kafka.connection import ANSWER_SECONDS, Connection
 from snapstream.kafka.fetcher import Fetcher, at_offsets, explained
 from snapstream.wire.records import Partition, Record
@@ -48,6 +49,8 @@ class GroupReader(Fetcher):
         super().__init__(connection, GROUP_SETTINGS | settings)
         self._topic, self._group, self._replay = topic, group, replay
         self._subscribed = False
+        self._failure: BrokerError | None = None
+        """From a callback, which must not raise into the library."""
         self.shares: dict[Partition, Share] = {}
         self.joined = False
 
@@ -59,6 +62,8 @@ class GroupReader(Fetcher):
             )
             self._subscribed = True
         fetch = self._fetch(timeout)
+        if self._failure:
+            raise self._failure
         polled = [(self.shares[Partition(topic, number)], records) for topic, number, records in fetch]
         for share, records in polled:
             if not share.has_records:
@@ -82,9 +87,7 @@ class GroupReader(Fetcher):
             return
         with explained():
             try:
-                for answer in self._consumer.commit(offsets=at_offsets(offsets), asynchronous=False):
-                    if answer.error:
-                        raise KafkaException(answer.error)
+                _answered(self._consumer.commit(offsets=at_offsets(offsets), asynchronous=False))
             except KafkaException as error:
                 if error.args[0].code() in _DENIED:
                     raise
@@ -99,9 +102,7 @@ class GroupReader(Fetcher):
 
     def _gain(self, consumer: Any, partitions: list[TopicPartition]) -> None:
         gained = {}
-        for answer in consumer.committed(partitions, ANSWER_SECONDS) if partitions else ():
-            if answer.error:
-                raise KafkaException(answer.error)
+        for answer in self._committed(partitions) if partitions else ():
             key = Partition(answer.topic, answer.partition)
             self.shares[key] = Share(key, None if answer.offset < 0 else answer.offset, max(answer.offset, 0))
             gained[key] = self._start(self.shares[key])
@@ -109,8 +110,25 @@ class GroupReader(Fetcher):
         consumer.incremental_assign(at_offsets(gained))
         self.joined = True
 
+    def _committed(self, partitions: list[TopicPartition]) -> list[TopicPartition]:
+        """The library does not ask again when the coordinator is loading or has moved."""
+        deadline = time.monotonic() + ANSWER_SECONDS
+        while True:
+            try:
+                return _answered(self._consumer.committed(partitions, ANSWER_SECONDS))
+            except KafkaException as error:
+                if error.args[0].code() in _DENIED or time.monotonic() > deadline:
+                    self._failure = BrokerError(
+                        f"Cannot read the offsets of {self._group}: {error.args[0].str()}."
+                    )
+                    return []
+            time.sleep(0.2)
+
     def _hand_over(self, consumer: Any, partitions: list[TopicPartition]) -> None:
-        self.commit()
+        try:
+            self.commit()
+        except BrokerError as error:
+            self._failure = error
         self._lose(consumer, partitions)
 
     def _lose(self, consumer: Any, partitions: list[TopicPartition]) -> None:
@@ -126,3 +144,10 @@ class GroupReader(Fetcher):
                 "group has run before, Kafka has dropped its offsets, and old records will come again.",
                 *(self._group, *share.key),
             )
+
+
+def _answered(partitions: Any) -> list[TopicPartition]:
+    for each in partitions:
+        if each.error:
+            raise KafkaException(each.error)
+    return partitions
