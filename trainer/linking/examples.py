@@ -1,0 +1,114 @@
+"""Examples for the ranker: entities are set aside with their edges, and then come back as arrivals."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from snapstream.linking.candidates import candidates_by_kind
+from snapstream.linking.evidence import Evidence, Triples
+from snapstream.linking.linker import Linker
+from snapstream.linking.ragged import among
+from snapstream.model import Model
+from snapstream.model.ranker import Ranker
+from trainer.graph.edges import edge_matrix
+from trainer.graph.graph import Graph
+from trainer.link_routes.counting import count_links
+from trainer.link_routes.held_links import HeldLinks, held_links
+
+TRUE, FALSE = 6, 64
+"""How many true and false partners are drawn for a query."""
+_DEPTH = 100
+_KNOWN_BY_HEART = 50_000
+_STRANGERS = 16  # Entities at random, which stand for all that the search leaves out.
+_HARDNESS = 0.6  # False partners are drawn by this power of their odds before learning.
+
+
+class LinkExamples(NamedTuple):
+    """A query is an arrival and a kind of link that it has."""
+
+    evidence: np.ndarray
+    """Queries x partners x evidence. The true partners come first."""
+    stands_for: np.ndarray
+    """Queries x partners: how many such partners each of those drawn stands for."""
+    kinds: np.ndarray
+    """The model's."""
+
+
+def link_examples(
+    model: Model,
+    graph: Graph,
+    homes: np.ndarray,
+    known: np.ndarray,
+    held: np.ndarray,
+    rng: np.random.Generator,
+) -> list[LinkExamples]:
+    """From the edges between the `held` rows and the `known` ones."""
+    links, relations = held_links(graph, known, held), edges_among(graph, known)
+    if not len(links.kinds) or not any(edges.nnz for edges in relations.values()):
+        return []
+    # The model's own link routes have counted the edges that are asked for.
+    model = replace(model, links=count_links(relations, homes[known], model.communities))
+    linker = Linker(model, graph.features[known], relations, graph.ids.take(known), homes[known])
+    links = HeldLinks(links.arrivals, links.kinds, linker.index.rows[links.partners])
+    queries = len(np.unique(links.arrivals * linker.index.kinds + links.kinds))
+    found = []
+    # The projector knows a small graph's entities by heart, so their routes would give their partners away.
+    everywhere = len(graph) <= _KNOWN_BY_HEART
+    candidates = 2 * _DEPTH * queries // len(held)
+    for span, evidence in linker.evidence(graph.features[held], candidates, everywhere=everywhere):
+        inside = (span.start <= links.arrivals) & (links.arrivals < span.stop)
+        if inside.any() and linker.index.linked:
+            true = Triples(links.arrivals[inside] - span.start, links.kinds[inside], links.partners[inside])
+            found.append(_examples(evidence, true, rng))
+    return found
+
+
+def edges_among(graph: Graph, rows: np.ndarray) -> dict[str, sparse.coo_array]:
+    """As in `graph.subgraph(rows)`, which would also weigh the fields of records anew."""
+    numbers = np.full(len(graph), -1, np.int32)
+    numbers[rows] = np.arange(len(rows))
+    relations = {}
+    for name, edges in graph.relations.items():
+        sources, targets = numbers[edges.row], numbers[edges.col]
+        inside = (sources >= 0) & (targets >= 0)
+        relations[name] = edge_matrix(sources[inside], targets[inside], len(rows))
+    return relations
+
+
+def _examples(evidence: Evidence, true: Triples, rng: np.random.Generator) -> LinkExamples:
+    index = evidence.index
+
+    true_keys = np.sort(true.keys(index))
+    queries, starts, counts = np.unique(true_keys // index.size, return_index=True, return_counts=True)
+    drawn = starts[:, None] + _evenly(len(queries), TRUE, rng) * counts[:, None]
+    searched = candidates_by_kind(evidence, *np.divmod(queries, index.kinds), _DEPTH).keys(index)
+    strangers = (_evenly(len(queries), _STRANGERS, rng) * index.size).astype(int)
+    strangers = np.unique(queries[:, None] * index.size + strangers)
+    strangers = strangers[~among(strangers, searched)]
+    false_keys = np.sort(np.concatenate([searched, strangers]), kind="stable")
+    false_keys = false_keys[~among(false_keys, true_keys)]
+    stands_for = np.where(among(false_keys, searched), 1, max(1, index.size / _STRANGERS))
+
+    true_evidence = evidence.measure(Triples.of_keys(true_keys[drawn.astype(int).ravel()], index)).T
+    false_evidence = evidence.measure(Triples.of_keys(false_keys, index))
+    odds = np.exp(_HARDNESS * Ranker.default().blends[0] @ false_evidence)
+    lists = queries.searchsorted(false_keys // index.size)
+    totals = np.bincount(lists, odds * stands_for, len(queries))
+    # In a dense graph, every candidate of a query can be true.
+    usable = np.flatnonzero(totals)
+    marks = np.arange(len(usable))[:, None] + _evenly(len(usable), FALSE, rng)
+    chosen = (odds * stands_for / totals[lists]).cumsum().searchsorted(marks).clip(max=len(lists) - 1)
+    true_evidence = true_evidence.reshape(len(queries), TRUE, -1)[usable]
+    weights = (counts[usable, None] / TRUE).repeat(TRUE, axis=1), totals[usable, None] / odds[chosen] / FALSE
+    return LinkExamples(
+        np.concatenate([true_evidence, false_evidence.T[chosen]], axis=1),
+        np.hstack(weights, dtype=np.float32),
+        index.model_kinds[queries[usable] % index.kinds],
+    )
+
+
+def _evenly(rows: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Systematic sampling: in each row, evenly spaced points from 0 to 1, from a random start."""
+    return (np.arange(count) + rng.random((rows, 1))) / count
