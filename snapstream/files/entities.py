@@ -49,8 +49,6 @@ def read_entities(
     attrs_path: str | PathLike[str] | None = None,
     columns: Sequence[str] | None = None,
     width: int | None = None,
-    id_prefix: str = "",
-    check_first: bool = False,
 ) -> Iterator[Entities]:
     """Chunks of a file's entities, with a table's features put in the order of `columns`.
 
@@ -58,10 +56,8 @@ def read_entities(
     or the graph folder's list beside the file, or the row numbers. A mistake may be found after earlier
     chunks were handed out.
     """
-    source = _Source(Path(path), id_column, features_column, columns, id_prefix, width)
+    source = _Source(Path(path), id_column, features_column, columns, width=width)
     if attrs_path is None:
-        if check_first:
-            _all_ids(source)
         yield from source.chunks()
         return
     attrs = read_attrs(Path(attrs_path), _all_ids(source), source.key_name)

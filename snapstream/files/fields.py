@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Mapping
 from datetime import datetime, time
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,10 @@ def _from_other_type(value: Any) -> Any:
         return str(value.date())
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)
+    if isinstance(value, Decimal):
+        if not value.is_finite():
+            return None
+        return int(value) if value.adjusted() < 100 and value == int(value) else str(value)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return str(value)
@@ -68,4 +73,14 @@ def field_text(value: Any) -> str:
     value = plain_value(value)
     if isinstance(value, bool | list | dict):
         return json.dumps(value, ensure_ascii=False)
+    return "" if value is None else str(value)
+
+
+def id_text(value: Any) -> str:
+    """Empty for what cannot be an id."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Mapping) and list(value) == ["$oid"]:  # As MongoDB exports its ids.
+        return str(value["$oid"])
+    value = None if isinstance(value, Mapping | list | tuple | bool) else plain_value(value)
     return "" if value is None else str(value)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from snapstream.errors import InputError
 from snapstream.files.attrs import times_as_text
-from snapstream.files.fields import Fields, plain_fields, plain_value
+from snapstream.files.fields import Fields, id_text, plain_fields
 from snapstream.files.ids import as_text
 from snapstream.files.tables import (
     TOTAL_NAMES,
@@ -144,16 +144,6 @@ class GivenRows(MappingRows):
 
     def raw_chunks(self) -> Iterator[Sequence[Mapping[Any, Any]]]:
         return iter([self._rows])
-
-
-def id_text(value: Any) -> str:
-    """Empty for what cannot be an id."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, Mapping) and list(value) == ["$oid"]:  # As MongoDB exports its ids.
-        return str(value["$oid"])
-    value = None if isinstance(value, Mapping | list | tuple | bool) else plain_value(value)
-    return "" if value is None else str(value)
 
 
 def arrow_rows(table: pa.Table) -> list[Fields]:

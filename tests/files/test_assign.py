@@ -11,9 +11,10 @@ from typer.testing import CliRunner
 
 import trainer
 from snapstream.cli import assign as command
-from snapstream.files.csv_output import csv_lines
+from snapstream.files.csv_output import csv_lines, write_csv
 from snapstream.files.tables import CHUNK_ROWS
 from snapstream.model import Model
+from tests.support.samples import people
 from trainer.graph.generator import generate
 
 
@@ -44,7 +45,7 @@ def test_output_is_what_the_model_assigns(model_path, tmp_path):
 
 def test_columns_are_put_in_training_order(model_path, tmp_path):
     (tmp_path / "same.csv").write_text("id,a,b,c\n007,3,0,-2\n=1+1,-2,1,3\n")
-    (tmp_path / "turned.csv").write_text("c,b,a,id\n-2,0,3,007\n3,1,-2,=1+1\n")
+    (tmp_path / "turned.csv").write_text("c,b,a,id,Remarks\n-2,0,3,007,\n3,1,-2,=1+1,ask\n")
     printed = assign(model_path, tmp_path / "same.csv").stdout
     assert [line.split(",")[0] for line in printed.splitlines()] == ["id", "007", "'=1+1"]
     assert assign(model_path, tmp_path / "turned.csv").stdout == printed
@@ -74,3 +75,13 @@ def test_no_id_is_written_as_a_formula_and_each_can_be_recovered(ids):
     cells = [row[0] for row in csv.reader(io.StringIO(text, newline=""))]
     assert not any(cell.lstrip().startswith(("=", "+", "-", "@")) for cell in cells)
     assert [cell.removeprefix("'") for cell in cells] == ids
+
+
+def test_records_are_assigned_where_the_model_takes_them(record_model, tmp_path):
+    record_model.save(tmp_path / "model")
+    records = people(30)
+    rows = [[row, *record.values()] for row, record in enumerate(records)]
+    write_csv(tmp_path / "people.csv", ["id", *records[0]], rows)
+    printed = assign(tmp_path / "model", tmp_path / "people.csv").stdout
+    homes = [int(line.split(",")[1]) for line in printed.splitlines()[1:]]
+    assert homes == record_model.assign(records).tolist()
