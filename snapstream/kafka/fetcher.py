@@ -36,6 +36,8 @@ _PASSING = {KafkaError._TRANSPORT, KafkaError._ALL_BROKERS_DOWN, KafkaError._MAX
 
 
 class Fetcher(Closing):
+    _harmless: tuple[int, ...] = ()
+
     def __init__(self, connection: Connection, settings: dict[str, Any]) -> None:
         self._consumer = Consumer(confluent_options(connection) | _SETTINGS | settings)
         self.positions: Offsets = {}
@@ -76,6 +78,8 @@ class Fetcher(Closing):
         elif code == KafkaError._AUTO_OFFSET_RESET:
             if key in self.positions:
                 self._skip_expired(key)
+        elif code in self._harmless:
+            return
         elif code in _PASSING or event.error().retriable():
             log.warning("Reading goes on after an error: %s.", event.error().str())
         else:

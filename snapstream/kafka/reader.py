@@ -3,6 +3,8 @@
 import time
 from collections.abc import Iterator, Mapping
 
+from confluent_kafka import KafkaError
+
 from snapstream.errors import BrokerError
 from snapstream.kafka.connection import ANSWER_SECONDS, Connection
 from snapstream.kafka.fetcher import Fetcher, at_offsets
@@ -12,8 +14,10 @@ from snapstream.wire.records import Fetched, Offsets, Partition
 class Reader(Fetcher):
     """Reads the given partitions, each from its offset or, for None, from the earliest."""
 
+    # The library demands a group's name and looks it up, but never joins it here.
+    _harmless = (KafkaError.GROUP_AUTHORIZATION_FAILED,)
+
     def __init__(self, connection: Connection, starts: Mapping[Partition, int | None]) -> None:
-        # The library demands a group's name, but never joins it here.
         super().__init__(connection, {"group.id": f"{connection.prefix}.unused"})
         self.positions = {key: start or 0 for key, start in starts.items()}
         self._consumer.incremental_assign(at_offsets(self.positions))

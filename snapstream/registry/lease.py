@@ -26,11 +26,8 @@ class Lease:
         self._claim = Claim(self._token)
 
     @contextmanager
-    def held(self, load: Callable[[], bool], has_graph: bool) -> Iterator[None]:
-        """Fences any earlier trainer, but leaves things as they were if `load` fails.
-
-        `load` returns whether the known entities go by row number.
-        """
+    def held(self, load: Callable[[], object], has_graph: bool) -> Iterator[None]:
+        """Fences any earlier trainer, but leaves things as they were if `load` fails."""
         earlier = self._registry.catalogue.trainer
         claim = replace(earlier or Claim(""), token=self._token)
         if claim.first_load != "done":
@@ -38,7 +35,7 @@ class Lease:
         if claim.first_load == "running":
             self._begin_hold(claim)
         try:
-            numbered_ids = load()
+            load()
         except BaseException:
             self._end_hold("none")
             if earlier is None and self._own():
@@ -47,7 +44,7 @@ class Lease:
         if claim.first_load == "running":
             self._registry.catch_up()
             self.check()
-        self._record(replace(claim, numbered_ids=claim.numbered_ids or numbered_ids))
+        self._record(claim)
         try:
             yield
         finally:

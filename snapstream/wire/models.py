@@ -73,8 +73,6 @@ class Claim(msgspec.Struct, frozen=True):
     token: str
     first_load: Literal["none", "running", "done"] = "none"
     """While it runs, workers hold arrivals back, or those would meet empty communities."""
-    numbered_ids: bool = False
-    """Whether the known entities go by row number, which a file without ids must then not reuse."""
 
 
 TRAINER_KEY, RENEWAL_KEY = b"trainer", b"renewal"

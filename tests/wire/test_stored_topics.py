@@ -57,6 +57,6 @@ def test_the_models_topic_of_the_first_release_is_read_whole():
         {"v": Manifest("v", "s", 600_000, 3, 2, 1.5, ((1, 40),), True)},
         Live("v", 12, True, ("u",), "r"),
         Request("r", "rollback", "v"),
-        Claim("t", "done", True),
+        Claim("t", "done"),
     )
     assert catalogue.live_manifest.chunk_keys == [b"chunk:v:0", b"chunk:v:1"]
