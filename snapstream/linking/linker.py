@@ -1,7 +1,8 @@
 """The linker: for entities that come with no edges, the known entities that they most likely link to."""
 
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from snapstream.linking.ragged import best_of_each
 from snapstream.model import Model
 from snapstream.model.ranker import Ranker
 from snapstream.model.rows import Rows
+from snapstream.wire.links import Link
 
 _DEPTHS = 200, 500  # For one kind of link, a twentieth of the graph, but within these bounds.
 _SHARED_DEPTH = 4  # Among many kinds, so many times the links asked for.
@@ -128,6 +130,15 @@ class Linker:
             partners = self.index.given_rows[links.partners]
             found.append(RankedLinks(links.arrivals + span.start, links.kinds, partners, scores[best]))
         return RankedLinks(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def named_links(linker: Linker, found: RankedLinks, ids: Sequence[str], arrivals: int) -> list[list[Link]]:
+    """A list for each of so many arrivals. `ids` are the graph's."""
+    relations = map(linker.relations.__getitem__, (found.kinds // 2).tolist())
+    partners, scores = map(ids.__getitem__, found.rows.tolist()), found.scores.astype(float).round(6).tolist()
+    links = list(map(Link, relations, (found.kinds % 2 == 1).tolist(), partners, scores))
+    starts = found.arrivals.searchsorted(np.arange(arrivals + 1)).tolist()
+    return [links[start:end] for start, end in pairwise(starts)]
 
 
 def _checked_top(top: int) -> int:
