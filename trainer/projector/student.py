@@ -24,7 +24,7 @@ MOST_EXAMPLES = 400_000
 MOST_VALUES = 50_000_000
 """Of the examples' features that are not zero."""
 MOST_WITH_NEIGHBOURS = 50_000
-"""The projector cannot learn more entities than this one by one, so their neighbours would not help it."""
+"""A hidden layer cannot learn more entities than this one by one, so their neighbours would not help it."""
 HIDDEN, MORE_HIDDEN = 128, 224
 FAITHFUL = 0.9
 """The fidelity at which fine communities count as learnt."""
@@ -57,7 +57,12 @@ class Student:
         edgeless = not any(edges.nnz for edges in graph.relations.values())
         self._linear = graph.takes_records or (self.fine and edgeless and sparse.issparse(self._scaled))
         self._spacing = community_spacing(self._scaled, communities[self._sample], rng)
-        one_by_one = self.fine and count > 1 and len(graph) == len(self._sample) <= MOST_WITH_NEIGHBOURS
+        one_by_one = (
+            self.fine
+            and count > 1
+            and len(graph) == len(self._sample)
+            and (self._linear or len(graph) <= MOST_WITH_NEIGHBOURS)
+        )
         self._neighbours = find_neighbours(self._scaled, self._spacing, rng) if one_by_one else None
 
     def settled(self, communities: np.ndarray) -> np.ndarray:
