@@ -96,7 +96,8 @@ def records(folder: Path, communities: None, seed: int) -> Figures:
     graph, pairs = paired_records(folder)
     model = train(graph, communities, seed).model
     together = pairs_met(model, graph, pairs)
-    baseline = faiss_curve(graph.features, graph.features, pairs, model.communities, seed)
+    # FAISS needs dense rows, and at this width takes longer than all the rest.
+    baseline = None if seed else faiss_curve(graph.features, graph.features, pairs, model.communities)
 
     first = train(graph.subgraph(np.array(graph.sources) == graph.sources[0]), communities, seed).model
     refreshed = train(graph, communities, seed, previous=first).model
@@ -109,7 +110,7 @@ def records(folder: Path, communities: None, seed: int) -> Figures:
     return {
         "pairs that meet": 100 * together.recall,
         "share compared": 100 * together.share,
-        "FAISS IVF at that share": 100 * recall_at(baseline, together.share),
+        "FAISS IVF at that share": 100 * recall_at(baseline, together.share) if baseline else np.nan,
         "second source late": 100 * late.recall,
         "its share": 100 * late.share,
         "before any training on them": 100 * before.recall,
@@ -144,13 +145,17 @@ def growth(data: Path) -> str:
     )
 
 
+def _cell(runs: np.ndarray) -> str:
+    return f"{runs[0]:.1f}" if np.isnan(runs).any() else f"{runs.mean():.1f} ± {runs.std():.1f}"
+
+
 def table(measure: Callable[..., Figures], data: Path, sets: dict, seeds: int) -> str:
     rows = []
     for name, communities in sets.items():
         runs = [measure(data / name, communities, seed) for seed in range(seeds)]
         columns = np.array([list(run.values()) for run in runs]).T
-        rows.append([name, *(f"{column.mean():.1f} ± {column.std():.1f}" for column in columns)])
-        print(f"Measured {name}.", file=sys.stderr)
+        rows.append([name, *map(_cell, columns)])
+        print(*rows[-1], sep=" | ", file=sys.stderr)
     return text_table(["data", *runs[0]], rows)
 
 

@@ -1,12 +1,14 @@
 """From a graph to a model: a teacher finds communities, and a projector learns them from features alone."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from snapstream.errors import InputError
+from snapstream.linking.linker import Linker
 from snapstream.model import Model
 from snapstream.model.made import Made
 from snapstream.model.parts import MAX_RELATIONS
@@ -17,6 +19,7 @@ from trainer.communities.lessons import communities_of, embeddings_of
 from trainer.communities.resizing import resized
 from trainer.graph.graph import Graph
 from trainer.link_routes.counting import recounted
+from trainer.linking.learning import learn_ranker
 from trainer.numerics.sketch import sketch
 from trainer.projector.drift import DRIFT_THRESHOLD, drift
 from trainer.projector.student import Student
@@ -34,6 +37,13 @@ class Fit:
     """How much each relation counted with the teacher."""
     fidelity: float
     """The share of the graph's entities that the model, from features alone, puts in that community."""
+    graph: Graph = field(repr=False)
+
+    @cached_property
+    def linker(self) -> Linker:
+        """Ranks the links of arrivals to the graph's entities."""
+        seen = self.graph.as_seen_by(self.model)
+        return Linker(self.model, seen.features, seen.relations, seen.ids)
 
 
 def train(
@@ -72,11 +82,12 @@ def train(
 
     taught, model, homes = _learn(graph, taught, embeddings, count, types, made, previous, rng)
     model = replace(model, space=space or (previous.space if previous else None), made=made)
-    return Fit(taught, model, weights, float(np.mean(homes == taught)))
+    model = replace(model, ranker=learn_ranker(model, graph, homes, seed))
+    return Fit(taught, model, weights, float(np.mean(homes == taught)), graph)
 
 
 def refresh(graph: Graph, model: Model, seed: int = 0) -> Model:
-    """The model with its sizes and route tables counted on the graph as it is now, without a teacher.
+    """The model with its sizes, route tables and link ranker fitted to the present graph, without a teacher.
 
     No entity moves, unless a community has outgrown the limit or `count_due` gives a new number of them. Only
     the latter changes the embeddings, and what `drift` compares with.
@@ -93,7 +104,10 @@ def refresh(graph: Graph, model: Model, seed: int = 0) -> Model:
     else:
         refreshed = recounted(model, graph.relations, homes)
     columns = tuple(graph.columns) if graph.columns else model.columns
-    return replace(refreshed, columns=columns, space=model.space, made=model.made)
+    if graph.relations and refreshed.projector is not model.projector:
+        homes = refreshed.assign(graph.as_seen_by(refreshed).features)
+    ranker = learn_ranker(refreshed, graph, homes, seed)
+    return replace(refreshed, columns=columns, space=model.space, made=model.made, ranker=ranker)
 
 
 def _learn(

@@ -26,10 +26,11 @@ from snapstream.model.parts import (
     Profile,
 )
 from snapstream.model.projector import Projector
+from snapstream.model.ranker import EVIDENCE, Ranker
 from snapstream.model.scaling import LARGEST, Scaling
 
 FORMAT = 2
-"""Format 1 lacks the header's last three fields, and is otherwise the same."""
+"""Format 1 lacks the header's last three fields and the ranker, and is otherwise the same."""
 _HEADER_KEY = "snapstream"  # One key only, since safetensors writes several in no fixed order.
 _STORED_TYPES = {"F32": "<f4", "F16": "<f2", "I32": "<i4", "I64": "<i8"}
 _WEIGHT = 1e6  # With weights up to this, no sum in the projector overflows.
@@ -51,6 +52,12 @@ _TENSORS: dict[str, tuple[type, tuple[str, ...], float, float]] = {
     "profile.mean": (np.float32, ("width",), -2, 2),
     "profile.spread": (np.float32, ("moments",), 0, 4),
     "sizes": (np.int64, ("communities",), 0, 2**40),
+}
+_WITH_RANKER = _TENSORS | {
+    "ranker.blends": (np.float32, ("blends", "evidence"), -_WEIGHT, _WEIGHT),
+    "ranker.hidden": (np.float32, ("units", "evidence"), -_WEIGHT, _WEIGHT),
+    "ranker.output": (np.float32, ("units",), -_WEIGHT, _WEIGHT),
+    "ranker.unlinked": (np.float32, ("one",), 0, 1e30),
 }
 
 
@@ -99,7 +106,8 @@ def encode(parts: Parts) -> bytes:
         parts.made,
     )
     tensors: dict[str, np.ndarray] = {
-        name: np.ascontiguousarray(attrgetter(name)(parts), dtype) for name, (dtype, *_) in _TENSORS.items()
+        name: np.ascontiguousarray(attrgetter(name)(parts), dtype)
+        for name, (dtype, *_) in (_WITH_RANKER if parts.ranker else _TENSORS).items()
     }
     data = safetensors.numpy.save(tensors, {_HEADER_KEY: msgspec.json.encode(header).decode()})
     _check_size(data)
@@ -131,6 +139,7 @@ def decode(data: bytes) -> Parts:
         Featuriser(width, **msgspec.structs.asdict(header.records)) if header.records else None,
         header.space,
         header.made,
+        Ranker(**under("ranker.")) if under("ranker.") else None,
     )
 
 
@@ -175,10 +184,11 @@ def _read_header(data: bytes) -> _Header:
 
 def _measure_tensors(tensors: dict[str, np.ndarray]) -> dict[str, int]:
     """The length of each named axis, once all tensors are found to agree and to be in range."""
-    if tensors.keys() != _TENSORS.keys():
+    listed = _WITH_RANKER if "ranker.blends" in tensors else _TENSORS
+    if tensors.keys() != listed.keys():
         raise _damaged("it has other tensors than its format lists")
     lengths: dict[str, int] = {}
-    for name, (dtype, axes, least, greatest) in _TENSORS.items():
+    for name, (dtype, axes, least, greatest) in listed.items():
         tensor = tensors[name]
         if tensor.dtype != dtype or tensor.ndim != len(axes):
             raise _damaged(f"{name} has the wrong type")
@@ -205,8 +215,12 @@ def _check_axes(lengths: dict[str, int], header: _Header) -> None:
         "kinds": 2 * len(set(header.relations)),
         "starts": 2 * len(header.relations) * lengths["communities"] + 1,
         "moments": 3,
+        "blends": lengths["kinds"] + 1,
+        "evidence": len(EVIDENCE),
+        "units": min(lengths.get("units", 0), MAX_LAYER),
+        "one": 1,
     }
-    if any(lengths[axis] != length for axis, length in expected.items()):
+    if any(lengths.get(axis, length) != length for axis, length in expected.items()):
         raise _damaged("its tensors do not fit together")
     if header.columns is not None and not len(set(header.columns)) == len(header.columns) == lengths["width"]:
         raise _damaged("its columns do not name each feature once")

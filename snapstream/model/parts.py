@@ -8,6 +8,7 @@ from snapstream.model.featuriser import Featuriser
 from snapstream.model.links import Links
 from snapstream.model.made import Made
 from snapstream.model.projector import Projector
+from snapstream.model.ranker import Ranker
 from snapstream.model.scaling import Scaling
 
 MAX_WIDTH = 131_072
@@ -50,3 +51,5 @@ class Parts:
     """The user's name for the feature space of a model that takes vectors, such as the encoder's."""
     made: Made | None = None
     """A file of format 1 does not say."""
+    ranker: Ranker | None = None
+    """The link ranker's weights, where the graph had edges to learn them from."""

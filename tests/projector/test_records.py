@@ -141,3 +141,13 @@ def test_entity_lines_keep_any_field_and_serve_vectors_too(tmp_path):
     for graph in (records, vectors):
         assert (list(graph.ids), graph.attrs) == (["a", "b"], [{"source": "x"}, {}])
         assert (graph.sources, graph.distinct.tolist()) == (["crm", ""], [False, True])
+
+
+def test_a_folder_with_a_truth_table_is_scored_by_its_resolved_pairs(tmp_path):
+    truth = ["source,id,cluster"]
+    for source in ("crm", "shop"):
+        (tmp_path / f"{source}.csv").write_text("\n".join(["name", *NAMES[:40]]))
+        truth += [f"{source},{row},{row}" for row in range(40)]
+    (tmp_path / "truth.csv").write_text("\n".join(truth))
+    (report,) = json.loads(CliRunner().invoke(app, ["evaluate", str(tmp_path), "--json"]).stdout)
+    assert report["distinct"] and report["entities"] == report["true_entities"] == 40

@@ -16,6 +16,7 @@ from trainer.graph.folder import load_arrivals, load_arriving_records, load_labe
 from trainer.graph.graph import Graph
 from trainer.graph.homophily import edge_homophily
 from trainer.graph.labels import class_count
+from trainer.linking.quality import RankingScore, ranking_scores
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Report:
     """For the `graph` and its held-out `arrivals`, by method."""
     routes: dict[str, Recall] = field(default_factory=dict)
     """For `duplicates` and `links`."""
+    ranking: dict[str, RankingScore] = field(default_factory=dict)
+    """Of held-out links, for the `ranker`, `popularity` and `cosine`."""
 
 
 def evaluate_folder(folder: Path, settings: Settings) -> Report:
@@ -62,6 +65,7 @@ def evaluate_folder(folder: Path, settings: Settings) -> Report:
         report.communities = models[0].model.communities
         if links := link_recall(graph, models):
             report.routes["links"] = links
+            report.ranking = ranking_scores(graph, models)
         if labels is not None:
             trial = Trial(graph, labels, report.communities, seeds)
             report.scores = {
@@ -122,6 +126,13 @@ def report_text(reports: list[Report]) -> str:
     if route_rows:
         header = ["routes to", "budget", "share compared", "recall", "FAISS IVF at that share"]
         parts.append(text_table(["folder", "communities", *header], route_rows))
+    ranking_rows = [
+        [report.name, method, *score.cells()]
+        for report in reports
+        for method, score in report.ranking.items()
+    ]
+    if ranking_rows:
+        parts.append(text_table(["folder", "links ranked by", "MRR, of 1", "hits@10"], ranking_rows))
     return "\n\n".join(parts)
 
 

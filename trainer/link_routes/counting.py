@@ -21,7 +21,8 @@ def recounted(model: Model, relations: Mapping[str, sparse.coo_array], homes: np
     """The model with the sizes and link tables of entities that live in those homes."""
     links = count_links(relations, homes, model.communities)
     sizes = np.bincount(homes, minlength=model.communities)
-    return replace(model, links=links, sizes=sizes, relations=tuple(relations))
+    ranker = model.ranker if tuple(relations) == model.relations else None  # It numbers the relations.
+    return replace(model, links=links, sizes=sizes, relations=tuple(relations), ranker=ranker)
 
 
 def count_links(relations: Mapping[str, sparse.coo_array], homes: np.ndarray, count: int) -> Links:

@@ -18,6 +18,7 @@ from trainer.communities.count import count_due
 from trainer.graph.graph import Graph, edge_matrix
 from trainer.link_routes.counting import recounted
 from trainer.link_routes.held_links import HeldLinks, link_outcomes
+from trainer.linking.judging import ranker_shortfall
 from trainer.numerics.rows import sample_rows, shares_of
 from trainer.projector.noise import trial_copies
 
@@ -33,7 +34,7 @@ Outcomes = tuple[np.ndarray, np.ndarray]
 
 
 class Rejection(NamedTuple):
-    reason: Literal["width", "balance", "copies", "links"]
+    reason: Literal["width", "balance", "copies", "links", "ranker"]
     detail: str
 
 
@@ -87,6 +88,8 @@ def judge(
             found, old.recounted().links(held, live.lp_budget)
         ):
             return Rejection("links", f"Of held-out links it finds {shortfall}.")
+        if shortfall := ranker_shortfall(candidate, live, graph, held, seed):
+            return Rejection("ranker", shortfall)
     return None
 
 
