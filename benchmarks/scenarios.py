@@ -1,5 +1,7 @@
 """The kinds of input that the worker and its peers are timed on."""
 
+import csv
+import gzip
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -22,6 +24,18 @@ planted = cache(harness.planted)
 def _acm() -> tuple[Model, Rows]:
     graph = trainer.Graph.load(SHARED_DATA / "graphs/acm")
     return trainer.train(graph, 64).model, graph.features
+
+
+def _papers() -> tuple[Model, list[dict[str, str]]]:
+    papers = []
+    for source in ("dblp", "acm"):
+        with gzip.open(SHARED_DATA / f"records/dblp-acm/{source}.csv.gz", "rt", encoding="utf-8") as file:
+            papers += [{name: row[name] for name in row if name != "id"} for row in csv.DictReader(file)]
+    return trainer.train(trainer.Graph.from_records(papers), 64).model, papers
+
+
+def _record(name: str, number: int, fields: dict[str, str]) -> bytes:
+    return json.dumps({"id": name, "attrs": fields}).encode()
 
 
 def _compact(name: str, number: int, row: bytes) -> bytes:
@@ -63,12 +77,13 @@ class Scenario:
     """Whether peers may skip validation and take the input for clean, dense MessagePack."""
 
     def records(self, matrix: Rows):
-        rows = to_rows(matrix)
+        rows = matrix if isinstance(matrix, list) else to_rows(matrix)
         for number in range(self.entities):
             name = f"Q{number}"
             yield name, self.encode(name, number, rows[number % len(rows)])
 
 
+RECORDS = Scenario(150_000, _papers, _record)
 SCENARIOS = {
     "plain": Scenario(1_000_000, lean=True),
     "default budgets, 8 relations": Scenario(200_000, lambda: planted(relations=8), er_budget=None),

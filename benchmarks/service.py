@@ -15,8 +15,10 @@ from benchmarks.pages import PAGE, rounded, show_table
 from snapstream import Producer
 from snapstream.brokers.apache import ApacheKafka
 from tests.support.system import System, wait_for
-from trainer.demo.scenario import EXAMPLE, load_scenario
+from tests.support.needs import SHARED_DATA
+from trainer.graph.folder import load_arrivals, load_matches
 
+EXAMPLE = SHARED_DATA / "duplicates/dblp-acm"
 _MANUAL = ["--refresh-growth", 0, "--retrain-growth", 0, "--no-retrain-on-drift"]
 _LISTENER = """
 import time, snapstream
@@ -62,11 +64,11 @@ def latency(kafka: ApacheKafka) -> Rows:
 
 
 def swaps(kafka: ApacheKafka) -> Rows:
-    """The bundled arrivals, over and over, through two workers; a pause is a gap in one worker's output."""
-    scenario = load_scenario(EXAMPLE, 0)
-    models = [trainer.train(scenario.known, 64, seed).model for seed in (0, 1)]
-    moved = np.mean(np.not_equal(*(model.assign(scenario.known.features) for model in models)))
-    partners, count = dict(scenario.matches.tolist()), len(scenario.arrivals)
+    """The arrivals of dblp-acm, over and over, through two workers; a pause is a gap in one worker's output."""
+    known, arrivals = trainer.Graph.load(EXAMPLE), load_arrivals(EXAMPLE)
+    models = [trainer.train(known, 64, seed).model for seed in (0, 1)]
+    moved = np.mean(np.not_equal(*(model.assign(known.features) for model in models)))
+    partners, count = dict(load_matches(EXAMPLE, known, arrivals).tolist()), len(arrivals)
     figures = []
     for swap_count in (0, 10):
         with fresh_system(kafka) as system:
@@ -80,7 +82,7 @@ def swaps(kafka: ApacheKafka) -> Rows:
             system.workers(2)
             shares = [member.partitions for member in system.cluster.members(system.connection.worker_group)]
             with system.load(
-                lambda sent: scenario.arrivals.features[np.arange(sent, sent + 10) % count], 0.02
+                lambda sent: arrivals.features[np.arange(sent, sent + 10) % count], 0.02
             ) as sent:
                 time.sleep(3 if swap_count else 20)
                 for swap in range(1, swap_count + 1):

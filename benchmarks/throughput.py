@@ -22,17 +22,19 @@ from benchmarks.harness import (
     real_kafka,
 )
 from benchmarks.pages import PAGE, draw_bars, rounded, show_table
-from benchmarks.scenarios import SCENARIOS, Scenario
+from benchmarks.scenarios import RECORDS, SCENARIOS, Scenario
 from tests.support.needs import ROOT, SNAPSTREAM
 from tests.support.system import System, wait_for
 
 WORKER, QUIX, LOOP, STOCK = "snapstream", "Quix Streams", "hand-written loop", "Faust, an event at a time"
+HASHING = "a loop with HashingVectorizer"
 _PEER = [ROOT / ".venv/peers/bin/python", "-m"]
 COMMANDS = {
     WORKER: [SNAPSTREAM, "worker"],
     QUIX: [*_PEER, "benchmarks.peers.quix"],
     # With the newest confluent-kafka, which Quix Streams holds back.
     LOOP: [sys.executable, "-m", "benchmarks.peers.loop"],
+    HASHING: [sys.executable, "-m", "benchmarks.peers.hashing_loop"],
     STOCK: [*_PEER, "benchmarks.peers.stock_faust"],
 }
 _STOCK_SHARE = 0.03
@@ -121,7 +123,7 @@ class Track:
     def _check_er(self, contender: str, routed: int) -> None:
         counts = np.array([end for _, end in sorted(self._system.cluster.offsets("er").items())])
         assert counts.sum() == routed if self._scenario.er_budget == 0 else counts.sum() > routed, contender
-        if contender != STOCK:
+        if contender not in (STOCK, HASHING):
             self._er_counts = counts if self._er_counts is None else self._er_counts
             np.testing.assert_allclose(counts, self._er_counts, rtol=1e-3, err_msg=contender)
 
@@ -146,12 +148,7 @@ def race(track: Track, entries: dict[str, tuple[str, int]], rounds: int) -> dict
 
 
 def peers_table(track: Track, rounds: int, page: Path | None) -> Table:
-    results = race(track, {name: (name, 1) for name in COMMANDS}, rounds)
-    ours = results[WORKER].per_cpu_second
-    rows = [
-        [name, rounded(cpu), rounded(wall), f"{megabytes:.0f}", f"{ours / cpu:.1f}x"]
-        for name, (cpu, wall, megabytes) in results.items()
-    ]
+    results = race(track, {name: (name, 1) for name in (WORKER, QUIX, LOOP, STOCK)}, rounds)
     if page:
         draw_bars(
             {name: each.per_cpu_second for name, each in results.items()},
@@ -159,7 +156,20 @@ def peers_table(track: Track, rounds: int, page: Path | None) -> Table:
             page.with_name("throughput.png"),
         )
     ceiling = ["the arithmetic alone", rounded(track.arithmetic()), "", "", ""]
-    return [["", "entities a CPU-second", "a second", "peak MB", "our lead"], *rows, ceiling]
+    return [*_beside_ours(results), ceiling]
+
+
+def records_table(track: Track, rounds: int, page: Path | None) -> Table:
+    return _beside_ours(race(track, {name: (name, 1) for name in (WORKER, HASHING)}, rounds))
+
+
+def _beside_ours(results: dict[str, Result]) -> Table:
+    ours = results[WORKER].per_cpu_second
+    rows = [
+        [name, rounded(cpu), rounded(wall), f"{megabytes:.0f}", f"{ours / cpu:.1f}x"]
+        for name, (cpu, wall, megabytes) in results.items()
+    ]
+    return [["", "entities a CPU-second", "a second", "peak MB", "our lead"], *rows]
 
 
 def sizing_table(track: Track, rounds: int, page: Path | None) -> Table:
@@ -198,7 +208,7 @@ def inputs_row(name: str, track: Track, rounds: int) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "parts", nargs="*", default=["peers"], help="peers, workers, sizing, inputs, or an input's name"
+        "parts", nargs="*", default=["peers", "records"], help="peers, records, workers, sizing, inputs, or an input's name"
     )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--write", action="store_true", help="put the tables in the docs")
@@ -207,13 +217,14 @@ def main() -> None:
     print(machine())
     with real_kafka() as kafka:
         for part, table, scenario in [
-            ("peers", peers_table, "plain"),
-            ("workers", workers_table, "plain"),
-            ("sizing", sizing_table, "default budgets, 8 relations"),
+            ("peers", peers_table, SCENARIOS["plain"]),
+            ("records", records_table, RECORDS),
+            ("workers", workers_table, SCENARIOS["plain"]),
+            ("sizing", sizing_table, SCENARIOS["default budgets, 8 relations"]),
         ]:
             if part in arguments.parts:
                 with fresh_system(kafka) as system:
-                    show_table(table(Track(system, SCENARIOS[scenario]), arguments.rounds, page), page, part)
+                    show_table(table(Track(system, scenario), arguments.rounds, page), page, part)
         rows = [["input", WORKER, QUIX, "our lead", "arithmetic's share of our time", "our peak MB"]]
         for name, scenario in list(SCENARIOS.items())[1:]:
             if {"inputs", name} & set(arguments.parts):

@@ -8,24 +8,30 @@ import confluent_kafka
 from benchmarks.peers.work import CONNECTION, CONSUMER, PRODUCER, produce, route_lean
 from snapstream.tuning import tune_process
 
-broker = {"bootstrap.servers": CONNECTION.broker}
-consumer = confluent_kafka.Consumer(
-    broker | CONSUMER | {"group.id": CONNECTION.worker_group, "enable.auto.commit": False}
-)
-producer = confluent_kafka.Producer(broker | PRODUCER)
-consumer.subscribe([CONNECTION.topic("entities")])
-tune_process()
-commit_at, uncommitted = time.monotonic() + 1, False
-stopping = []
-signal.signal(signal.SIGTERM, lambda *_: stopping.append(True))
-while not stopping:
-    if messages := consumer.consume(1024, 0.05):
-        origins = [(each.timestamp()[1], each.partition(), each.offset()) for each in messages]
-        produce(producer, route_lean([each.value() for each in messages], origins))
-        producer.poll(0)
-        uncommitted = True
-    if uncommitted and (not messages or time.monotonic() > commit_at):
-        producer.flush()
-        consumer.commit()
-        commit_at, uncommitted = time.monotonic() + 1, False
-consumer.close()
+
+def run_loop(route):
+    broker = {"bootstrap.servers": CONNECTION.broker}
+    consumer = confluent_kafka.Consumer(
+        broker | CONSUMER | {"group.id": CONNECTION.worker_group, "enable.auto.commit": False}
+    )
+    producer = confluent_kafka.Producer(broker | PRODUCER)
+    consumer.subscribe([CONNECTION.topic("entities")])
+    tune_process()
+    commit_at, uncommitted = time.monotonic() + 1, False
+    stopping = []
+    signal.signal(signal.SIGTERM, lambda *_: stopping.append(True))
+    while not stopping:
+        if messages := consumer.consume(1024, 0.05):
+            origins = [(each.timestamp()[1], each.partition(), each.offset()) for each in messages]
+            produce(producer, route([each.value() for each in messages], origins))
+            producer.poll(0)
+            uncommitted = True
+        if uncommitted and (not messages or time.monotonic() > commit_at):
+            producer.flush()
+            consumer.commit()
+            commit_at, uncommitted = time.monotonic() + 1, False
+    consumer.close()
+
+
+if __name__ == "__main__":
+    run_loop(route_lean)

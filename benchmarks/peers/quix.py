@@ -12,12 +12,12 @@ from benchmarks.peers.work import (
     CONNECTION,
     CONSUMER,
     PRODUCER,
-    Record,
     full_router,
     produce,
     route_lean,
 )
 from snapstream.tuning import tune_process
+from snapstream.wire.records import PlainRecord
 
 
 class RoutingSink(BaseSink):
@@ -50,7 +50,7 @@ class FullSink(RoutingSink):
         self._route, self._records = full_router(), defaultdict(list)
 
     def add(self, value, key, timestamp, headers, topic, partition, offset):
-        self._records[partition].append(Record(key, value, timestamp, offset))
+        self._records[partition].append(PlainRecord(key, value, offset, timestamp))
 
     def route(self):
         records, self._records = self._records, defaultdict(list)

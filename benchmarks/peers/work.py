@@ -37,14 +37,6 @@ PRODUCER = {
 }
 
 
-class Record(msgspec.Struct, gc=False):
-    key: bytes | None
-    value: bytes | None
-    timestamp: int
-    offset: int
-    headers: tuple = ()
-
-
 class _Dense(msgspec.Struct, gc=False):
     id: str
     features: bytes
@@ -56,9 +48,14 @@ _decode = msgspec.msgpack.Decoder(_Dense).decode
 def route_lean(values: list[bytes], origins: list[tuple[int, int, int]]) -> list[Outgoing]:
     entities = list(map(_decode, values))
     ids, features = [each.id for each in entities], [each.features for each in entities]
-    placed = MODEL.place(np.frombuffer(b"".join(features), "<f4").reshape(len(ids), -1), 0)
+    matrix = np.frombuffer(b"".join(features), "<f4").reshape(len(ids), -1)
+    return outputs(ids, matrix, repeat(NO_ATTRS), origins, features)
+
+
+def outputs(ids, matrix, attrs, origins, features) -> list[Outgoing]:
+    placed = MODEL.place(matrix, 0)
     homes, confidences = placed.community.tolist(), placed.confidence.tolist()
-    version, attrs, partitions = repeat(MODEL.version), repeat(NO_ATTRS), placed.community % PARTITIONS
+    version, partitions = repeat(MODEL.version), placed.community % PARTITIONS
     rest = repeat(1), repeat(""), repeat(False), features
     er = map(ErRecord, ids, repeat("home"), homes, confidences, version, attrs, origins, *rest)
     lp = map(

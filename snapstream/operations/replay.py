@@ -15,7 +15,7 @@ from snapstream.wire.records import Outgoing, Partition, Record
 def replay_dead_letters(cluster: Cluster) -> Counter[str]:
     """Each record goes back once: a group's offsets mark those done, and one refused again stays."""
     connection = cluster.connection
-    group, inputs = f"{connection.prefix}.replay", {connection.topic("entities"), connection.topic("edges")}
+    group, inputs = f"{connection.prefix}.replay", set(map(connection.topic, ("entities", "edges")))
     ends = cluster.offsets("dlq")
     done = {partition: entry.offset for partition, entry in cluster.committed(group, "dlq").items()}
     outcomes: Counter[str] = Counter(replayed=0)

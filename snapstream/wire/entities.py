@@ -66,6 +66,7 @@ class Arrivals:
     deletions: list[tuple[int, Deletion]] = field(default_factory=list)
     """Each with the number of entities before it."""
     refused: list[DeadLetter] = field(default_factory=list)
+    has_sources: bool = False
 
 
 _CAUSES = {"id": Cause.BAD_ID, "features": Cause.BAD_FEATURES, "space": Cause.WRONG_SPACE}
@@ -132,7 +133,8 @@ def _read(
             key = name.encode()
             if not 0 < len(key) <= MAX_ID_BYTES:
                 raise id_refusal(key)
-            if entity.source or entity.space:
+            if entity.source or entity.distinct or entity.space:
+                arrivals.has_sources = True
                 check_source(entity.source)
                 check_space(entity.space, form.space)
             fields = None

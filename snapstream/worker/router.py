@@ -76,10 +76,9 @@ class Router:
     def _er(self, arrivals: Arrivals, ids: list[str], attrs: list[Any], placement: Placement) -> Outgoing:
         """Each arrival's home record, and right after it its probes."""
         communities, confidences, entities = placement.community, placement.confidence, arrivals.entities
-        sources = [each.source or "" for each in entities]
-        distinct = [each.distinct is True for each in entities]
-        vectors = [each.features for each in entities]
-        columns: list[Any] = [ids, attrs, arrivals.origins, sources, distinct, vectors]
+        columns: list[Any] = [ids, attrs, arrivals.origins, [each.features for each in entities]]
+        if arrivals.has_sources:
+            columns += [each.source or "" for each in entities], [bool(each.distinct) for each in entities]
         routes: Iterable[int] = repeat(1)
         keys = list(map(add, self._community_keys[communities].tolist(), arrivals.keys))
         roles: Iterable[Any] = repeat("home")
@@ -92,7 +91,8 @@ class Router:
             confidences, routes = confidences[rows], np.bincount(rows)[rows].tolist()
             keys = _pick(keys + self._community_keys[placement.probe_communities].tolist(), order)
             columns = [_pick(column, rows) for column in columns]
-        ids, attrs, origins, sources, distinct, features = columns
+        ids, attrs, origins, features, *provenance = columns
+        sources, distinct = provenance or (repeat(""), repeat(False))
         tails = features if isinstance(arrivals.matrix, np.ndarray) else None
         if tails:
             features = repeat(self._dense_start)
