@@ -14,8 +14,8 @@ from benchmarks.harness import cpu_seconds, fresh_system, peak_megabytes, plante
 from benchmarks.pages import PAGE, rounded, show_table
 from snapstream import Producer
 from snapstream.brokers.apache import ApacheKafka
-from tests.support.system import System, wait_for
 from tests.support.needs import SHARED_DATA
+from tests.support.system import System, wait_for
 from trainer.graph.folder import load_arrivals, load_matches
 
 EXAMPLE = SHARED_DATA / "duplicates/dblp-acm"

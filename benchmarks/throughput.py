@@ -208,7 +208,10 @@ def inputs_row(name: str, track: Track, rounds: int) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "parts", nargs="*", default=["peers", "records"], help="peers, records, workers, sizing, inputs, or an input's name"
+        "parts",
+        nargs="*",
+        default=["peers", "records"],
+        help="peers, records, workers, sizing, inputs, or an input's name",
     )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--write", action="store_true", help="put the tables in the docs")

@@ -14,11 +14,13 @@ if TYPE_CHECKING:
     from snapstream.model import Model
     from snapstream.resolver.offline import ResolvedTables, resolve
     from snapstream.resolver.record import Verdict
+    from snapstream.wire.links import Link
 
 # Imported on first use, so that `snapstream --help` loads neither numpy nor a Kafka client.
 _HOMES = {
     "Connection": "snapstream.kafka.connection",
     "ErConsumer": "snapstream.clients.er_consumer",
+    "Link": "snapstream.wire.links",
     "LpConsumer": "snapstream.clients.lp_consumer",
     "Model": "snapstream.model",
     "Producer": "snapstream.clients.producer",
@@ -30,6 +32,7 @@ _HOMES = {
 __all__ = [
     "Connection",
     "ErConsumer",
+    "Link",
     "LpConsumer",
     "Model",
     "Producer",

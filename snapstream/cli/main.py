@@ -9,6 +9,7 @@ import typer
 from snapstream.cli.assign import assign
 from snapstream.cli.delete import delete
 from snapstream.cli.follow import commands as follow
+from snapstream.cli.link import commands as link
 from snapstream.cli.model import model
 from snapstream.cli.resolve import resolve
 from snapstream.cli.run import run
@@ -31,7 +32,14 @@ def build_command() -> Any:
     )
     for command in (resolve, run, send, delete, wait, status, tail, worker, match, assign):
         app.command()(command)
-    for group in (follow, topics, model, dlq, *(each.load() for each in entry_points(group="snapstream.commands"))):
+    for group in (
+        link,
+        follow,
+        topics,
+        model,
+        dlq,
+        *(each.load() for each in entry_points(group="snapstream.commands")),
+    ):
         _add(app, group)
     return typer.main.get_command(app)
 
