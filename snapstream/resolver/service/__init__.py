@@ -1,0 +1,1 @@
+"""The resolver on Kafka: it keeps the `resolved` topic true while records come, change and go."""

@@ -1,0 +1,103 @@
+"""A round of learning: all live records resolved afresh, in a process of its own."""
+
+import os
+import pickle
+import sys
+import time
+from collections.abc import Iterator
+from itertools import groupby, pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from snapstream.resolver.linkage import components
+from snapstream.resolver.resolution import Resolution, resolve_records
+from snapstream.resolver.service.children import take_orders
+from snapstream.resolver.service.store import DELETED, Pair, ResolverStore, StoredRecord
+
+_SLICE_RECORDS = 250
+"""The resolver takes in so many between two fetches."""
+
+
+class RoundOrders(NamedTuple):
+    folder: Path
+    threshold: float
+    ignored: list[str]
+
+
+class Learnt(NamedTuple):
+    """What a round says first."""
+
+    change: int
+    records: int
+    weights: bytes
+    questions: list[tuple[str, str]]
+    seconds: float
+
+
+class Slice(NamedTuple):
+    """A part of the result that can be applied by itself."""
+
+    units: list[list[list[int]]]
+    """Each has clusters of rows, and with them all who were in those records' entities."""
+    pairs: list[Pair]
+    """All those whose lesser row is here."""
+    contexts: list[tuple[int, bytes]]
+
+
+def run_round(store: ResolverStore, threshold: float, ignored: list[str]) -> tuple[Learnt, Iterator[Slice]]:
+    with store.snapshot():
+        change, verdicts = store.note("changes", 0), store.verdicts()
+        live = sorted(store.where("state != ?", DELETED), key=lambda each: each.id)
+        records = store.source_records(live)
+    resolution = resolve_records(records, verdicts, threshold=threshold, ignore=ignored)
+    questions = [(each.a, each.b) for each in resolution.questions]
+    learnt = Learnt(change, len(live), resolution.weights.to_bytes(), questions, time.process_time())
+    return learnt, _slices(live, resolution)
+
+
+def _slices(live: list[StoredRecord], resolution: Resolution) -> Iterator[Slice]:
+    count, cluster_of = len(live), resolution.entity
+    if not count:
+        return
+    rows, places = np.array([each.row for each in live]), np.arange(count)
+    firsts: dict[str | int, int] = {}
+    entity_of = [firsts.setdefault(each.entity or place, place) for place, each in enumerate(live)]
+    unit_of = components(count, np.tile(places, 2), np.append(cluster_of, entity_of))
+
+    order = np.lexsort((cluster_of, unit_of))
+    unit_starts = np.flatnonzero(np.diff(unit_of[order], prepend=-1))
+    starts = unit_starts[np.diff(unit_starts // _SLICE_RECORDS, prepend=-1) > 0]
+    rank = np.empty(count, np.int64)
+    rank[order] = places
+    a, b = resolution.a, resolution.b
+    a, b = np.where(rows[a] < rows[b], a, b), np.where(rows[a] < rows[b], b, a)
+    by_rank = np.argsort(rank[a], kind="stable")
+    pair_starts = np.searchsorted(rank[a][by_rank], starts)
+
+    bounds = zip(pairwise([*starts, count]), pairwise([*pair_starts, len(a)]), strict=True)
+    for (start, stop), (first, last) in bounds:
+        here, paired = order[start:stop], by_rank[first:last]
+        members = zip(unit_of[here].tolist(), cluster_of[here].tolist(), rows[here].tolist(), strict=True)
+        units = [
+            [[row for *_, row in cluster] for _, cluster in groupby(unit, lambda each: each[1])]
+            for _, unit in groupby(members, lambda each: each[0])
+        ]
+        columns = rows[a[paired]], rows[b[paired]], resolution.log_odds[paired]
+        pairs = list(zip(*(each.tolist() for each in columns), strict=True))
+        yield Slice(units, pairs, [(live[place].row, resolution.contexts[place]) for place in here.tolist()])
+
+
+def main() -> None:
+    """Writes what was learnt, each slice, and then None."""
+    orders: RoundOrders = take_orders()
+    os.nice(10)
+    with ResolverStore(orders.folder, writable=False) as store:
+        learnt, slices = run_round(store, orders.threshold, orders.ignored)
+    output = sys.stdout.buffer
+    pickle.dump(learnt, output)
+    for each in slices:
+        pickle.dump(each, output)
+    pickle.dump(None, output)
+    output.flush()
