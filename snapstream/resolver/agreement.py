@@ -13,7 +13,7 @@ from snapstream.resolver.table import Table
 
 _EQUAL = 16
 _RARITY_STEP = 0.7
-_SHAPE = (_EQUAL + 1, 22, 4, 4, 3, 2)
+_SHAPE = (_EQUAL + 1, 22, 4, 4, 4, 2)
 _SHARED_LENGTHS = np.array([10, 14, 24, 50])
 _LONGEST_EDITED = 64
 
@@ -27,6 +27,7 @@ class Patterns(NamedTuple):
     rarity: np.ndarray  # Minus the logarithm of the share of records that have the rarest thing in common.
     contained: np.ndarray  # How much of the shorter value is in the longer.
     length: np.ndarray  # About how many characters they share.
+    numbers_agree: np.ndarray  # Both have numbers, and the same.
     number_added: np.ndarray  # One has a number that the other lacks.
     number_conflict: np.ndarray  # Each has.
     word_conflict: np.ndarray  # Each has a number or a common word, so no slip, that the other lacks.
@@ -41,6 +42,7 @@ def _patterns() -> Patterns:
         rarity * _RARITY_STEP,
         contained / 3,
         _SHARED_LENGTHS[length],
+        numbers == 3,
         numbers == 1,
         numbers == 2,
         words == 1,
@@ -115,12 +117,14 @@ def _compare(
 
     runs = table.digit_runs[values]
     own, common = np.diff(runs.indptr), dots(runs, x, y)
-    number_x, number_y = own[x] > common, own[y] > common
+    counts, sequences = table.number_sequences[values].T
+    replaced = (counts[x] == counts[y]) & (sequences[x] != sequences[y])
+    number_x, number_y = (own[x] > common) | replaced, (own[y] > common) | replaced
+    numbers = np.where(number_x | number_y, number_x.astype(int) + number_y, 3 * (common > 0))
     words = table.words[values]
     words = with_values(words, field.words[words.indices] >= 3)
     own, common = reduce_rows(np.add, words, words.data), dots(words, x, y)
     word_conflict = (number_x | (own[x] > common)) & (number_y | (own[y] > common))
-    numbers = number_x.astype(int) + number_y
 
     if count := len(field.measurements):
         ends = np.sort([table.numbers[values[x]], table.numbers[values[y]]], axis=0)

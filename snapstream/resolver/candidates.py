@@ -8,7 +8,14 @@ from sparse_dot_topn import sp_matmul_topn
 
 from snapstream import progress
 from snapstream.resolver.profiles import Profiles
-from snapstream.resolver.sparse_rows import best_first, pair_keys, ranks_within, split_keys, unique_keys
+from snapstream.resolver.sparse_rows import (
+    best_first,
+    pair_keys,
+    ranks_within,
+    scrambled,
+    split_keys,
+    unique_keys,
+)
 
 NEAREST = 20
 NEAREST_DISTINCT = 6
@@ -16,6 +23,10 @@ MOST_SOURCES = 8
 """Up to this many sources, each is searched by itself, so that a record has candidates in every one."""
 
 _SPARE = 6
+_MANY_RECORDS = 20_000
+_COMMON = 30
+_PAIRED_WORDS = 6
+_PAIR_WEIGHT = 1.0
 _VISITS_A_RECORD = 2_000
 _VISITS_AT_LEAST = 6e7
 _EXACT_PRODUCTS = 4e8
@@ -30,7 +41,10 @@ def candidate_pairs(
     """The two records and the cosine of each pair, in order. No pair is from one distinct source."""
     matrix, filled, is_distinct = profiles.trigrams, profiles.information > 0, np.array(distinct, bool)
     if profiles.words is not None:
-        matrix = sparse.hstack([matrix, profiles.words * np.float32(0.5)], format="csr")
+        parts = [matrix, profiles.words * np.float32(0.5)]
+        if len(sources) > _MANY_RECORDS:
+            parts.append(_word_pairs(profiles.words))
+        matrix = sparse.hstack(parts, format="csr")
     shelves = sources if len(distinct) <= MOST_SOURCES else np.zeros_like(sources)
     searches = [(np.flatnonzero(filled), np.flatnonzero(filled), NEAREST)]
     if len(distinct) <= MOST_SOURCES:
@@ -62,6 +76,21 @@ def candidate_pairs(
     near = np.zeros(len(a), bool)
     near[order[ranks_within(groups[order]) < wanted[searched[order]]] % max(len(a), 1)] = True
     return a[near], b[near], cosines[near]
+
+
+def _word_pairs(words: sparse.csr_array) -> sparse.csr_array:
+    """Among many records a name and a year may each be too common to look up, while both together are not."""
+    rows = np.arange(words.shape[0], dtype=np.int32).repeat(np.diff(words.indptr))
+    common = np.flatnonzero(np.bincount(words.indices)[words.indices] > _COMMON)
+    common = common[best_first(rows[common], words.data[common])]
+    chosen = np.sort(common[ranks_within(rows[common]) < _PAIRED_WORDS])
+    first = np.concatenate([chosen[:-step] for step in range(1, _PAIRED_WORDS)])
+    second = np.concatenate([chosen[step:] for step in range(1, _PAIRED_WORDS)])
+    together = rows[first] == rows[second]
+    first, second, width = first[together], second[together], 16 * words.shape[0]
+    columns = scrambled(pair_keys(words.indices[first], words.indices[second])) % width
+    weights = np.minimum(words.data[first], words.data[second]) * np.float32(_PAIR_WEIGHT)
+    return sparse.csr_array((weights, (rows[first], columns.astype(np.int32))), (words.shape[0], width))
 
 
 def _nearest_sparse(queries: sparse.csr_array, members: sparse.csr_array, count: int) -> Found:

@@ -53,20 +53,31 @@ def cluster_places(
     # Exact copies count as one record, or their number alone would keep others from joining them.
     copied = (originals[a] == originals[b]) & (probability > threshold)
     nodes = components(count, a[copied], b[copied])
-    same, different = answers[answers[:, 2] == 1], answers[answers[:, 2] == 0]
     node_count = nodes.max(initial=-1) + 1
     marks = np.full(node_count, -1)
     marks[nodes] = distinct_source
-    groups = average_linkage(
-        components(node_count, nodes[same[:, 0]], nodes[same[:, 1]]),
-        nodes[np.append(a[kept], different[:, 0])],
-        nodes[np.append(b[kept], different[:, 1])],
-        np.append(probability[kept], np.full(len(different), -np.inf)),
-        threshold,
-        marks,
-    )[nodes]
-    _, firsts, entity = np.unique(groups, return_index=True, return_inverse=True)
+    same, different = (nodes[answers[answers[:, 2] == answer, :2]].T for answer in (1, 0))
+    x, y = np.hstack([nodes[np.array([a[kept], b[kept]])], different])
+    probability = np.append(probability[kept], np.full(different.shape[1], -np.inf))
+    groups = average_linkage(np.arange(node_count), x, y, probability, threshold, marks)
+    if same.size:
+        # A verdict joins its records' whole entities. Where that cannot be, they form anew around it.
+        groups = components(node_count, *groups[same])[groups]
+        vouched = components(node_count, *same)
+        redone = np.isin(groups, _broken(groups, vouched, different, marks))
+        inside = redone[x] & redone[y]
+        anew = average_linkage(vouched, x[inside], y[inside], probability[inside], threshold, marks)
+        groups = np.where(redone, anew + node_count, groups)
+    _, firsts, entity = np.unique(groups[nodes], return_index=True, return_inverse=True)
     return firsts[entity]
+
+
+def _broken(groups: np.ndarray, vouched: np.ndarray, different: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """The groups with records said to differ, or two of a distinct source that are not said to be the same."""
+    held = np.unique(np.array([groups, marks, vouched])[:, marks >= 0], axis=1)
+    twice = (held[:2, 1:] == held[:2, :-1]).all(axis=0)
+    first, second = groups[different]
+    return np.append(held[0, 1:][twice], first[first == second])
 
 
 def placed_verdicts(verdicts: Iterable[Verdict], places: dict[str, int]) -> np.ndarray:

@@ -22,9 +22,10 @@ from snapstream.resolver.seeds import seed_pairs, siblings
 
 _ROUNDS = 6
 _SIMULATED = 4_000
-_GROWTH = 4
+_GROWTH = 3
 """A kind of pair is taken to match while it is not this many times as common as earlier matches predict."""
-_LINKED = 0.4
+_LINKED = 0.45
+_LEEWAY = 0.5
 
 
 def learn_duplicates(
@@ -47,7 +48,12 @@ def learn_duplicates(
         for _ in progress.track(range(_ROUNDS), "Learning"):
             if not len(matches := np.flatnonzero(matched)):
                 break
-            log_odds = np.minimum(independent.log_odds(matches, crowd) + 0.5, look_alikes.log_odds(matched))
+            # Records of a series share their values, but the numbers leave only one of them.
+            series = np.log1p(partners(evidence, barred & (evidence.cosine > 0.5), len(crowd)))
+            leeway = _LEEWAY + np.minimum(series[evidence.a], series[evidence.b])
+            log_odds = np.minimum(
+                independent.log_odds(matches, crowd) + leeway, look_alikes.log_odds(matched)
+            )
             matched = _clustered(evidence, expit(log_odds) * ~barred, len(crowd))
             barred |= siblings(evidence, fields, np.flatnonzero(matched), len(crowd))
             matched &= ~barred

@@ -84,6 +84,7 @@ class Frequencies(msgspec.Struct, frozen=True):
     trigrams: Counts = msgspec.field(default_factory=Counts)
     words: Counts = msgspec.field(default_factory=Counts)
     digit_runs: Counts = msgspec.field(default_factory=Counts)
+    usual_length: float = 0  # Of a record's vector of trigrams, before it is scaled.
     fields: list[FieldFrequencies] = []
     centre: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0, np.float32))  # Of dense vectors.
 

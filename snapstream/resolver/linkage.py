@@ -35,7 +35,7 @@ def average_linkage(
     more in `distinct_source`. Each round merges all groups that are each other's best.
     """
     count = len(groups)
-    sizes = np.bincount(groups, minlength=count)
+    sizes = np.ones(count, np.int64)  # A group that is given counts as one record.
     marks = np.flatnonzero(distinct_source >= 0)
     barred = np.flatnonzero(np.isneginf(probability))
     constrained = np.concatenate([marks, a[barred], b[barred]])

@@ -21,7 +21,7 @@ class Profiles:
     trigrams: sparse.csr_array | np.ndarray  # Or the user's own vectors.
     words: sparse.csr_array | None
     digit_runs: sparse.csr_array | None
-    information: np.ndarray  # The length before scaling: small for a record of a few common words.
+    information: np.ndarray  # Small for a record of a few common words, or one far emptier than most.
 
     def cosines(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.clip(dots(self.trigrams, a, b), 0, 1)
@@ -57,7 +57,10 @@ def of_fields(table: Table, known: Frequencies, *, counting: bool = False) -> tu
     for kind, matrix in sums.items():
         matrix.sort_indices()
         matrix.data = np.minimum(matrix.data, 2.5) * rarities(matrix, getattr(known, kind), known.records)
-    information = np.sqrt(reduce_rows(np.add, sums["trigrams"], sums["trigrams"].data ** 2))
+    norms = np.sqrt(reduce_rows(np.add, sums["trigrams"], sums["trigrams"].data ** 2))
+    if counting and norms.any():
+        known = msgspec.structs.replace(known, usual_length=float(np.median(norms[norms > 0])))
+    information = norms * np.minimum(norms / max(0.75 * known.usual_length, 1e-9), 1) ** 2
     trigrams, words, digit_runs = map(unit_rows, sums.values())
     return Profiles(trigrams, words, digit_runs, information), known
 

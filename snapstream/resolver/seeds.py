@@ -9,6 +9,7 @@ from snapstream.resolver.evidence import Evidence
 from snapstream.resolver.frequencies import FieldFrequencies
 
 _LONG_TEXT = 100
+_TELLING = (PATTERNS.similarity > 0.7) & (PATTERNS.rarity > 2)
 
 
 def seed_pairs(
@@ -28,7 +29,7 @@ def seed_pairs(
     stakes = _stakes(fields)[:, None] * PATTERNS.present[pairs.patterns]
     similarity = PATTERNS.similarity[pairs.patterns]
     against = (stakes * (similarity < 0.4)).sum(axis=0) / np.maximum(stakes.sum(axis=0), 1e-9)
-    telling = ((similarity > 0.7) & (PATTERNS.rarity[pairs.patterns] > 2)).sum(axis=0) >= min(2, len(fields))
+    telling = _TELLING[pairs.patterns].sum(axis=0) >= min(2, len(fields))
     seeds[close] = (ahead & (against < 0.4)) | ((pairs.cosine > 0.7) & (against < 0.1) & telling)
     return seeds
 
@@ -49,17 +50,29 @@ def siblings(
     stakes = (_stakes(fields) * short)[:, None] * PATTERNS.present[matched.patterns]
     for place in np.flatnonzero(short).tolist():
         field, among, patterns = fields[place], matched.patterns[place], evidence.patterns[place]
-        present, numbers = PATTERNS.present[among], PATTERNS.number_conflict[among]
+        numbers = PATTERNS.number_conflict[among]
         if _is_row_key(field, fields, records):
             continue
-        if shares @ numbers > 0.5 * (shares @ present):
-            marked |= PATTERNS.number_conflict[patterns]
+        # A long number, such as a date, often has a slip. That must be far more common to mark a series.
+        slips = PATTERNS.number_conflict & (PATTERNS.similarity > 0.78) & (field.coded and field.length >= 6)
+        slipped, agreeing = shares @ slips[among], shares @ PATTERNS.numbers_agree[among]
+        replaced = shares @ numbers - slipped
+        if replaced + slipped / 3 > agreeing and not _is_incidental(place, matched.patterns[:, numbers]):
+            marked |= (PATTERNS.number_conflict & (~slips | (slipped > agreeing)))[patterns]
         named = shares * (stakes[place] > 0.5 * stakes.sum(axis=0))
-        replaced = named * PATTERNS.word_conflict[among]
-        in_words = replaced @ ~numbers > 0.15 * replaced.sum()
-        if named.sum() > shares.sum() / 4 and replaced.sum() > named.sum() / 3 + 1 and in_words:
+        reworded = named * PATTERNS.word_conflict[among]
+        in_words = reworded @ ~numbers > 0.15 * reworded.sum()
+        if named.sum() > shares.sum() / 4 and reworded.sum() > named.sum() / 3 + 1 and in_words:
             marked |= (PATTERNS.word_conflict | PATTERNS.number_added)[patterns]
     return marked
+
+
+def _is_incidental(place: int, patterns: np.ndarray) -> bool:
+    """A number such as a count of visits varies among records that agree in much else, and show slips."""
+    others = np.delete(patterns, place, axis=0)
+    numberless = ~(PATTERNS.number_conflict | PATTERNS.number_added)
+    slipped = (numberless & ~PATTERNS.equal & (PATTERNS.similarity > 0.55) & (PATTERNS.contained > 0))[others]
+    return bool(_TELLING[others].sum(axis=0).mean() >= 2.5 and slipped.any(axis=0).mean() > 0.2)
 
 
 def _stakes(fields: Sequence[FieldFrequencies]) -> np.ndarray:

@@ -90,7 +90,17 @@ class Table:
 
     @cached_property
     def digit_runs(self) -> sparse.csr_array:
-        return _hashed(list(map(_DIGITS.findall, self.starts)))
+        return _hashed(self._digit_runs)
+
+    @cached_property
+    def number_sequences(self) -> np.ndarray:
+        """Values x 2: how many numbers each has, and a hash of them in their order."""
+        sequences = [(len(runs), text_hash(" ".join(runs)) if runs else 0) for runs in self._digit_runs]
+        return np.array(sequences, np.int64).reshape(-1, 2)
+
+    @cached_property
+    def _digit_runs(self) -> list[list[str]]:
+        return list(map(_DIGITS.findall, self.starts))
 
 
 def text_hash(text: str) -> int:
