@@ -64,7 +64,7 @@ def latency(kafka: ApacheKafka) -> Rows:
 
 
 def swaps(kafka: ApacheKafka) -> Rows:
-    """The arrivals of dblp-acm, over and over, through two workers; a pause is a gap in one worker's output."""
+    """dblp-acm's arrivals, over and over, through two workers; a pause is a gap in one worker's output."""
     known, arrivals = trainer.Graph.load(EXAMPLE), load_arrivals(EXAMPLE)
     models = [trainer.train(known, 64, seed).model for seed in (0, 1)]
     moved = np.mean(np.not_equal(*(model.assign(known.features) for model in models)))

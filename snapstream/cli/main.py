@@ -12,6 +12,8 @@ from snapstream.cli.follow import commands as follow
 from snapstream.cli.link import commands as link
 from snapstream.cli.model import model
 from snapstream.cli.resolve import resolve
+from snapstream.cli.resolver import commands as resolver
+from snapstream.cli.resolver import export
 from snapstream.cli.run import run
 from snapstream.cli.send import send
 from snapstream.cli.services import match, worker
@@ -24,7 +26,7 @@ from snapstream.monitoring.logs import start_logging
 
 def build_command() -> Any:
     app = typer.Typer(
-        help="Route new knowledge-graph entities to their communities, on Kafka.\n\n"
+        help="Find which records are the same thing, and what each should link to, in files or on Kafka.\n\n"
         "Every option is also a variable: --er-budget is SNAPSTREAM_ER_BUDGET. A flag wins.",
         no_args_is_help=True,
         add_completion=False,
@@ -32,14 +34,8 @@ def build_command() -> Any:
     )
     for command in (resolve, run, send, delete, wait, status, tail, worker, match, assign):
         app.command()(command)
-    for group in (
-        link,
-        follow,
-        topics,
-        model,
-        dlq,
-        *(each.load() for each in entry_points(group="snapstream.commands")),
-    ):
+    from_trainer = (each.load() for each in entry_points(group="snapstream.commands"))
+    for group in (resolver, export, link, follow, topics, model, dlq, *from_trainer):
         _add(app, group)
     return typer.main.get_command(app)
 

@@ -22,6 +22,7 @@ from snapstream.wire.features import faulty_rows, float32_rows, to_rows
 from snapstream.wire.limits import MAX_ATTRS_BYTES, MAX_VALUE_BYTES
 from snapstream.wire.parsing import NO_ATTRS, id_bytes, pack, pack_attrs
 from snapstream.wire.records import Outgoing
+from snapstream.wire.verdicts import encode_verdict
 
 Id = str | int
 _CHUNK_BYTES = 4 << 20
@@ -151,6 +152,12 @@ class Producer(Closing):
             )
             count += len(chunk)
         return count
+
+    def send_verdict(self, a: Id, b: Id, same: bool | None) -> None:
+        """Says that two records are the same thing or are not; None withdraws what was said of them."""
+        first, second = _names([a, b])
+        key, value = encode_verdict(first, second, same)
+        self._writer.write(Outgoing(self._connection.topic("verdicts"), [key], [value], [0]))
 
     def flush(self) -> None:
         self._writer.flush()
