@@ -35,23 +35,28 @@ def test_the_python_examples_run(system, live):
 
 
 def test_the_example_records_have_the_shape_of_real_ones(system, live):
-    entity, edge, home, delete, lp, matches = blocks("json")
-    system.send_raw(
-        "entities", [(b"Q42", entity.replace("Q42", "Q7")), (b"Q42", entity), (b"Q42", None), (b"Q42", b"?")]
-    )
+    record, entity, edge, home, delete, lp, matches = blocks("json")
+    system.send_raw("entities", [(b"Q7", entity.replace("Q42", "Q7")), (b"crm/7", record)])
     system.send_raw("edges", [(None, edge)])
     system.start("worker", "--er-budget", 0)
     system.drained()
+    system.send_raw("entities", [(b"Q42", entity)])
+    system.drained()
     system.run("match", "--idle-timeout", 0.5)
+    system.send_raw("entities", [(b"Q42", None)])
+    system.drained()
     system.run("trainer", "--state", system.folder / "state", "--once")
 
     assert shape(system.er("home")[0]) == shape(json.loads(home))
     assert shape(system.er("delete")[0]) == shape(json.loads(delete))
-    assert shape(system.read("lp")[0].fields) == shape(json.loads(lp))
+    assert shape(next(each.fields for each in system.read("lp") if each.key == b"Q7")) == shape(
+        json.loads(lp)
+    )
     [found] = [json.loads(each.value) for each in system.read("matches") if each.key == b"Q42"]
     assert shape(found) == shape(json.loads(matches))
     [null] = [each for each in system.read("er") if each.value is None]
     assert null.key == b"%d:Q42" % system.er("home")[0]["community"]
     assert msgpack.unpackb(null.headers["snapstream.origin"]) == system.er("delete")[0]["origin"]
     [letter] = system.read("dlq")
+    assert b"These topics take vectors" in letter.headers["snapstream.detail"]
     assert all(f"`{name}`" in PAGE for name in [*letter.headers, *Cause])

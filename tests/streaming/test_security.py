@@ -23,7 +23,7 @@ from tests.support.samples import rows, save_graph, small_graph
 from tests.support.system import System, wait_for
 
 PASSWORD = "correct-horse-battery"
-ROLES = ["producer", "worker", "trainer", "matcher"]
+ROLES = ["producer", "worker", "trainer", "matcher", "resolver", "linker"]
 PORTS = {name: free_port() for name in ("TLS", "MUTUAL", "SASL")}
 
 
@@ -175,7 +175,6 @@ def test_a_refused_connection_names_its_cause_and_no_secret(way, change, cause, 
 
 def documented_acls(system):
     page = (ROOT / "docs/operating.md").read_text()
-    yield "trainer", "TOPIC", system.topic("entities"), "DESCRIBE"
     for role in ROLES:
         reads, writes, groups = re.search(rf"^\| {role} \|(.*)\|(.*)\|(.*)\|$", page, re.MULTILINE).groups()
         for operation, names in (("READ", reads), ("WRITE", writes), ("DESCRIBE_CONFIGS", reads + writes)):
@@ -206,10 +205,12 @@ def test_each_role_works_with_the_documented_acls_and_says_what_it_is_denied(
             trainer.says("agrees with"),
             system.start("worker", env=as_role["worker"]),
             system.start("match", env=as_role["matcher"]),
+            system.start("resolver", "--state", tmp_path / "resolver", env=as_role["resolver"]),
+            system.start("link", env=as_role["linker"]),
         ]
         np.save(tmp_path / "new.npy", rows(5))
         system.run("send", tmp_path / "new.npy", env=as_role["producer"])
-        wait_for(lambda: system.count("matches") >= 5, "matches")
+        wait_for(lambda: system.count("links") >= 5 and system.count("resolved") >= 605, "the answers", 120)
         stream_models[1].save(tmp_path / "model")
         system.run("model", "publish", tmp_path / "model", env=as_role["admin"])
         trainer.says("agrees with", times=2)
@@ -230,4 +231,4 @@ def test_each_role_works_with_the_documented_acls_and_says_what_it_is_denied(
         assert worker.exit_status() == 1
         assert "GroupAuthorizationFailed" in worker.log
         assert "Traceback" not in worker.log
-        assert [service.stop() for service in services] == [0, 0]
+        assert [service.stop() for service in services] == [0] * 4
