@@ -5,6 +5,7 @@ import math
 import signal
 import sys
 import time
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from statistics import median
@@ -23,6 +24,7 @@ from benchmarks.harness import (
 )
 from benchmarks.pages import PAGE, draw_bars, rounded, show_table
 from benchmarks.scenarios import RECORDS, SCENARIOS, Scenario
+from snapstream.brokers.apache import ApacheKafka
 from tests.support.needs import ROOT, SNAPSTREAM
 from tests.support.system import System, wait_for
 
@@ -37,6 +39,7 @@ COMMANDS = {
     HASHING: [sys.executable, "-m", "benchmarks.peers.hashing_loop"],
     STOCK: [*_PEER, "benchmarks.peers.stock_faust"],
 }
+COMMANDS |= {codec: [*COMMANDS[WORKER], "--compression", codec] for codec in ("none", "lz4", "zstd")}
 _STOCK_SHARE = 0.03
 _WARM_SHARE = 0.1
 
@@ -48,13 +51,15 @@ class Result(NamedTuple):
     per_cpu_second: float
     per_second: float
     megabytes: float
+    stored: float
+    """Bytes of `er` and `lp` on the broker, for an entity."""
 
 
 class Track:
     """One scenario's input, loaded once, which each contender reads as the same consumer group."""
 
-    def __init__(self, system: System, scenario: Scenario) -> None:
-        self._system, self._scenario = system, scenario
+    def __init__(self, kafka: ApacheKafka, system: System, scenario: Scenario) -> None:
+        self._system, self._scenario, self._data = system, scenario, kafka.log.with_name("data")
         self._model, self._rows = scenario.data()
         system.publish(self._model)
         self._model.save(system.folder / "model")
@@ -118,7 +123,9 @@ class Track:
             process.exit_status()
         assert (system.count("lp"), system.count("dlq")) == (total - refused, refused), contender
         self._check_er(contender, total - refused)
-        return Result(count / cpu, count / wall, megabytes)
+        logs = (path for name in ("er", "lp") for path in self._data.glob(f"{system.topic(name)}-*/*.log"))
+        stored = sum(path.stat().st_size for path in logs if not path.parent.name.endswith("-delete"))
+        return Result(count / cpu, count / wall, megabytes, stored / total)
 
     def _check_er(self, contender: str, routed: int) -> None:
         counts = np.array([end for _, end in sorted(self._system.cluster.offsets("er").items())])
@@ -163,11 +170,17 @@ def records_table(track: Track, rounds: int, page: Path | None) -> Table:
     return _beside_ours(race(track, {name: (name, 1) for name in (WORKER, HASHING)}, rounds))
 
 
+def compression_table(track: Track, rounds: int, page: Path | None) -> Table:
+    results = race(track, {codec: (codec, 1) for codec in ("none", "lz4", "zstd")}, rounds)
+    rows = [[codec, rounded(each.per_cpu_second), rounded(each.stored)] for codec, each in results.items()]
+    return [["`--compression`", "entities a CPU-second", "bytes stored for an entity"], *rows]
+
+
 def _beside_ours(results: dict[str, Result]) -> Table:
     ours = results[WORKER].per_cpu_second
     rows = [
         [name, rounded(cpu), rounded(wall), f"{megabytes:.0f}", f"{ours / cpu:.1f}x"]
-        for name, (cpu, wall, megabytes) in results.items()
+        for name, (cpu, wall, megabytes, _) in results.items()
     ]
     return [["", "entities a CPU-second", "a second", "peak MB", "our lead"], *rows]
 
@@ -211,7 +224,7 @@ def main() -> None:
         "parts",
         nargs="*",
         default=["peers", "records"],
-        help="peers, records, workers, sizing, inputs, or an input's name",
+        help="peers, records, compression, workers, sizing, inputs, or an input's name",
     )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--write", action="store_true", help="put the tables in the docs")
@@ -222,18 +235,19 @@ def main() -> None:
         for part, table, scenario in [
             ("peers", peers_table, SCENARIOS["plain"]),
             ("records", records_table, RECORDS),
+            ("compression", compression_table, replace(RECORDS, er_budget=None)),
             ("workers", workers_table, SCENARIOS["plain"]),
             ("sizing", sizing_table, SCENARIOS["default budgets, 8 relations"]),
         ]:
             if part in arguments.parts:
                 with fresh_system(kafka) as system:
-                    show_table(table(Track(system, scenario), arguments.rounds, page), page, part)
+                    show_table(table(Track(kafka, system, scenario), arguments.rounds, page), page, part)
         rows = [["input", WORKER, QUIX, "our lead", "arithmetic's share of our time", "our peak MB"]]
         for name, scenario in list(SCENARIOS.items())[1:]:
             if {"inputs", name} & set(arguments.parts):
                 print(name, file=sys.stderr)
                 with fresh_system(kafka) as system:
-                    rows.append(inputs_row(name, Track(system, scenario), arguments.rounds))
+                    rows.append(inputs_row(name, Track(kafka, system, scenario), arguments.rounds))
         if rows[1:]:
             show_table(rows, page, "inputs")
 

@@ -1,7 +1,7 @@
 """`snapstream worker` and `snapstream match`."""
 
 import logging
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -33,6 +33,9 @@ def worker(
         float | None,
         typer.Option(callback=_share, help="The same for each link target. [default: min(0.1, 16/K)]"),
     ] = None,
+    compression: Annotated[
+        Literal["none", "lz4", "zstd"], typer.Option(help="Trades the worker's CPU for the broker's disk.")
+    ] = "none",
     stall_timeout: Annotated[
         float,
         typer.Option(min=2, help="Exit if a write takes this many seconds; /healthz fails at half of it."),
@@ -46,7 +49,7 @@ def worker(
 
     run_worker(
         connection,
-        WorkerSettings(Budgets(er_budget, lp_budget), metrics_host, metrics_port, stall_timeout),
+        WorkerSettings(Budgets(er_budget, lp_budget), compression, metrics_host, metrics_port, stall_timeout),
     )
 
 

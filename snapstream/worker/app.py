@@ -38,6 +38,7 @@ _DRAIN_SECONDS = 8
 @dataclass(frozen=True)
 class WorkerSettings:
     budgets: Budgets
+    compression: str
     metrics_host: str
     metrics_port: int
     stall_timeout: float
@@ -84,6 +85,9 @@ class Worker:
 
         router, refused = self._live.router, [letter for packed in batch.fetch for letter in packed.refused]
         batches = pack_batches(chain(router.route(map(unpack, batch.fetch)), [router.refuse(refused)]))
+        if self._settings.compression != "none":
+            for each in chain.from_iterable(batches.values()):
+                each.compress(self._settings.compression)
         return _Routed(batches, np.asarray(timestamps))
 
     async def _deliver(self, event: Any, routed: _Routed) -> None:

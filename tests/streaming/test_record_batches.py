@@ -83,6 +83,17 @@ def test_each_codec_is_unpacked_up_to_the_limit_and_no_further(number, encode):
     assert Decompressor().unpack(number, memoryview(encode(most + b"!"))) is None
 
 
+@pytest.mark.parametrize("name", ["lz4", "zstd"])
+def test_a_compressed_batch_is_smaller_and_reads_back_the_same(name):
+    packer, values = TopicPacker(), [b"value %d " % number * 20 for number in range(500)]
+    packer.add(Outgoing("topic", [None] * 500, values, [0] * 500))
+    [batch] = packer.batches[0]
+    batch.compress(name)
+    [data] = split_batches(b"".join(batch._build()))
+    assert len(data) < sum(map(len, values)) / 4
+    assert [record.value for record in DefaultRecordBatch(data)] == values
+
+
 @pytest.mark.parametrize("size", [-(2**31), -12, 0, 9, 48])
 def test_a_size_that_no_batch_can_have_is_refused(size):
     with pytest.raises(CorruptRecordException):

@@ -172,7 +172,7 @@ def test_a_header_name_that_is_not_utf_8_does_not_stop_its_partition(system, liv
             system.topic("entities"), entity(id=name), name, partition=0, headers=[(header, b"x")]
         )
     producer.flush()
-    system.start("worker")
+    system.start("worker", "--compression", {"none": "lz4", "zstd": "zstd"}[codec])
     system.drained()
     assert sorted(each.key for each in system.stream("lp")) == [b"after", b"before", b"odd"]
 

@@ -1,10 +1,12 @@
-"""Unpacking a compressed batch within a limit. aiokafka would unpack any, however large it turns out."""
+"""Compressed batches. They are unpacked within a limit; aiokafka would unpack any, however large."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import cramjam
 import numpy as np
+from aiokafka.codec import lz4_encode, zstd_encode
 
 from snapstream.wire.limits import MAX_UNPACKED_BYTES
 
@@ -29,6 +31,12 @@ _CODECS: dict[int, Callable[[Any, Any], int]] = {
     3: cramjam.lz4.decompress_into,
     4: cramjam.zstd.decompress_into,
 }
+
+COMPRESSORS: dict[str, tuple[int, Callable[[bytes], bytes]]] = {
+    "lz4": (3, partial(lz4_encode, level=1)),
+    "zstd": (4, partial(zstd_encode, level=1)),
+}
+"""Kafka's number for each codec that the worker can write, and its quickest setting."""
 
 
 class Decompressor:

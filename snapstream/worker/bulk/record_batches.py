@@ -18,6 +18,7 @@ from aiokafka.record.util import encode_varint
 
 from snapstream.wire.limits import MAX_BATCH_BYTES
 from snapstream.wire.records import Headers, Outgoing, Record
+from snapstream.worker.bulk.compression import COMPRESSORS
 
 _START = struct.Struct(">qiibI")
 """Base offset, the size of all after this size, leader epoch, magic, and the checksum of all after it."""
@@ -87,7 +88,7 @@ _NO_HEADERS = _Column.of([_varint(0)])
 
 
 class OutgoingBatch:
-    """An uncompressed batch, with the methods that aiokafka's producer calls on its own `BatchBuilder`."""
+    """A batch, with the methods that aiokafka's producer calls on its own `BatchBuilder`."""
 
     def __init__(self, limit: int) -> None:
         self.chunks: list[bytes] = []
@@ -95,6 +96,14 @@ class OutgoingBatch:
         self.room = limit - HEADER_BYTES
         self._timestamp = time.time_ns() // 1_000_000
         self._producer_state = (-1, -1, -1)
+        self._codec = 0
+
+    def compress(self, codec: str) -> None:
+        """Once it is full."""
+        number, encode = COMPRESSORS[codec]
+        packed = encode(b"".join(self.chunks))
+        if len(packed) < sum(map(len, self.chunks)):
+            self._codec, self.chunks = number, [packed]
 
     def record_count(self) -> int:
         return self.count
@@ -108,7 +117,8 @@ class OutgoingBatch:
     def _build(self) -> list[bytes]:
         """In parts, which go to the socket as they are."""
         times = self._timestamp, self._timestamp
-        parts = [_CHECKED.pack(0, self.count - 1, *times, *self._producer_state, self.count), *self.chunks]
+        header = _CHECKED.pack(self._codec, self.count - 1, *times, *self._producer_state, self.count)
+        parts = [header, *self.chunks]
         checksum = reduce(lambda so_far, part: _checksum(part, so_far), parts, 0)
         return [_START.pack(0, _START.size - _SIZE_END + sum(map(len, parts)), -1, _MAGIC, checksum), *parts]
 
