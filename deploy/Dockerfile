@@ -12,7 +12,7 @@ FROM base AS trainer
 RUN pip install torch --index-url https://download.pytorch.org/whl/cpu
 COPY snapstream snapstream
 COPY trainer trainer
-RUN pip install .
+RUN pip install ".[avro]"
 RUN install -d -o snapstream /data
 USER 10001
 CMD ["trainer", "--state", "/data/state"]

@@ -1,5 +1,5 @@
 # A whole system on one machine, to try things out. Only loopback ports are published:
-# Kafka on 9092, Prometheus on 9090 and Grafana on 3000.
+# Kafka on 9092, the resolver's page on 8080, Prometheus on 9090 and Grafana on 3000.
 name: snapstream
 
 x-service: &service
@@ -46,8 +46,8 @@ services:
   trainer:
     <<: *service
     build: { context: .., dockerfile: deploy/Dockerfile, target: trainer }
-    command: ["trainer", "--state", "/data/state", "--graph", "/graph"]
-    volumes: ["trainer:/data", "${GRAPH_FOLDER:-../trainer/demo/dblp-acm}:/graph:ro"]
+    command: ["trainer", "--state", "/data/state"]
+    volumes: ["trainer:/data"]
 
   worker:
     <<: *service
@@ -56,7 +56,27 @@ services:
 
   matcher:
     <<: *service
-    command: ["match"]
+    command: ["match", "--top", "10"]
+
+  resolver:
+    <<: *service
+    build: { context: .., dockerfile: deploy/Dockerfile, target: trainer }
+    command: ["resolver", "--state", "/data/state", "--page-host", "0.0.0.0", "--page-port", "8080"]
+    environment:
+      SNAPSTREAM_BROKER: kafka:19092
+      SNAPSTREAM_PAGE_TOKEN: ${PAGE_TOKEN:?set it to a password of 16 characters or more, for the page}
+    ports: ["127.0.0.1:8080:8080"]
+    volumes: ["resolver:/data"]
+
+  linker:
+    <<: *service
+    command: ["link"]
+
+  # Only with --profile follow.
+  follower:
+    <<: *service
+    command: ["follow", "${FOLLOW_TOPIC:-records}"]
+    profiles: [follow]
 
   prometheus:
     image: prom/prometheus:v3.5.0
@@ -77,3 +97,4 @@ services:
 volumes:
   kafka:
   trainer:
+  resolver:

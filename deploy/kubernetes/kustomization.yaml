@@ -1,6 +1,10 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [topics.yaml, trainer.yaml, worker.yaml, scaling.yaml]
+# Leave out scaling.yaml, and the replacement below, on a cluster without KEDA.
+resources: [topics.yaml, trainer.yaml, worker.yaml, matcher.yaml, resolver.yaml, linker.yaml, scaling.yaml]
+
+# Any of: follow (feed from a topic of your own), scram (TLS and SCRAM), private-ca (after scram).
+components: []
 
 images:
   - { name: snapstream-worker, newName: snapstream-worker, newTag: 0.1.0 }
@@ -10,8 +14,13 @@ images:
 configMapGenerator:
   - name: snapstream
     literals:
-      - SNAPSTREAM_BROKER=kafka:9092
+      # With its namespace, since KEDA looks the name up from its own. So must the brokers advertise theirs.
+      - SNAPSTREAM_BROKER=kafka.kafka.svc.cluster.local:9092
       - SNAPSTREAM_LOG_FORMAT=json
+
+patches:
+  - { path: every-pod.yaml, target: { kind: Deployment|StatefulSet|Job } }
+  - { path: probes.yaml, target: { labelSelector: snapstream/metrics=true } }
 
 replacements:
   - source: { kind: ConfigMap, name: snapstream, fieldPath: data.SNAPSTREAM_BROKER }

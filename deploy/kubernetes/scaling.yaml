@@ -15,3 +15,5 @@ spec:
         # Offsets are committed once a second, so a busy worker always shows a second's worth.
         lagThreshold: "200000"
         offsetResetPolicy: earliest
+        # The protocol that KEDA speaks. Its default is 1.0.0, and Kafka 4 promises nothing before 2.1.
+        version: 2.8.0

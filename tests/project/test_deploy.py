@@ -1,17 +1,17 @@
+import importlib
 import json
 import re
 import shutil
 import subprocess
 import urllib.parse
 import urllib.request
+from collections import Counter
 from contextlib import suppress
 
 import pytest
 import yaml
 from prometheus_client import generate_latest
 
-import snapstream.worker.router  # noqa: F401
-import trainer.service.metrics  # noqa: F401
 from snapstream.brokers.apache import free_port
 from snapstream.cli.main import build_command
 from snapstream.cli.settings import bind_variables
@@ -29,16 +29,20 @@ def metric_names(text):
 
 
 def test_the_metrics_in_deploy_exist_and_the_docs_list_them_all():
+    for path in [*ROOT.glob("snapstream/**/*.py"), *ROOT.glob("trainer/**/*.py")]:
+        if "prometheus_client" in path.read_text():
+            importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
     exported = metric_names(generate_latest().decode())
     assert metric_names(TEXT) <= exported
-    assert metric_names((ROOT / "docs/operating.md").read_text()) == exported
+    assert metric_names("\n".join(page.read_text() for page in ROOT.glob("docs/*.md"))) == exported
 
 
 def test_the_commands_and_settings_in_deploy_exist():
     root = build_command()
     assert set(re.findall(r"SNAPSTREAM_[A-Z_]+", TEXT)) <= bind_variables(root)
     calls = [json.loads(found) for found in re.findall(r"(?:command:|args:|\nCMD) (\[.*\])", TEXT)]
-    assert len(calls) == 9
+    roles = {"topics", "trainer", "worker", "match", "resolver", "link", "follow"}
+    assert Counter(words[0] for words in calls) == Counter([*roles, *roles, "trainer", "worker"])
     for words in calls:
         command = root
         while hasattr(command, "commands"):
@@ -54,6 +58,14 @@ def test_scaling_is_capped_at_the_partition_count():
         str(scaling["spec"]["maxReplicaCount"])
         == topics["spec"]["template"]["spec"]["containers"][0]["args"][-1]
     )
+
+
+def test_keda_is_given_a_name_that_resolves_from_its_own_namespace():
+    settings = yaml.safe_load((DEPLOY / "kubernetes/kustomization.yaml").read_text())
+    broker = dict(each.split("=") for each in settings["configMapGenerator"][0]["literals"])[
+        "SNAPSTREAM_BROKER"
+    ]
+    assert ".svc" in broker
 
 
 @pytest.fixture

@@ -1,0 +1,18 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: snapstream-matcher
+spec:
+  selector:
+    matchLabels: { app: snapstream-matcher }
+  template:
+    metadata:
+      labels: { app: snapstream-matcher }
+    spec:
+      containers:
+        - name: snapstream
+          image: snapstream-worker
+          args: ["match", "--top", "10"]
+          resources:
+            requests: { cpu: "1", memory: 1Gi }
+            limits: { memory: 4Gi }
