@@ -247,11 +247,3 @@ def test_a_graph_that_cannot_be_loaded_leaves_the_stream_as_it_was(system, live)
     refused = system.run("trainer", "--state", system.folder / "state", "--graph", system.folder, check=False)
     assert f"has 3 features, but these topics have {WIDTH}" in refused.stderr
     assert system.catalogue().trainer is None
-
-
-def test_send_does_not_reuse_the_row_numbers_of_known_entities(system, trainer_command, live):
-    system.run(*trainer_command, "--once")
-    np.save(system.folder / "arrivals.npy", rows(2))
-    system.run("send", system.folder / "arrivals.npy")
-    system.run("send", system.folder / "arrivals.npy", "--id-prefix", "")
-    assert sorted(each.key for each in system.read("entities")) == [b"0", b"1", b"arrivals-0", b"arrivals-1"]

@@ -9,7 +9,7 @@ import typer
 from snapstream.cli.lifecycle import on_stop_signals, service
 from snapstream.cli.options import FeaturesColumn, IdColumn, MetricsHost, MetricsPort
 from snapstream.kafka.connection import Connection
-from trainer.cli.options import Guide, Seed, TeacherName
+from trainer.cli.options import Guide, Ignore, Seed, Space, TeacherName
 
 
 @service
@@ -17,15 +17,18 @@ def trainer(
     connection: Connection,
     state: Annotated[Path, typer.Option(help="The folder for the trainer's store.")],
     graph: Annotated[
-        Path | None, typer.Option(help="A graph folder of the entities known at the start.")
+        Path | None, typer.Option(help="A graph folder of the entities known at the start, if any.")
     ] = None,
     once: Annotated[bool, typer.Option("--once", help="Catch up, do what is due, and exit.")] = False,
     communities: Annotated[
-        int | None, typer.Option(min=1, help="By default the live model's, or the root of the entity count.")
+        int | None,
+        typer.Option(min=1, help="Fixes their number. By default it follows the root of the entity count."),
     ] = None,
     teacher: TeacherName = "auto",
     guide: Guide = None,
     seed: Seed = 0,
+    ignore: Ignore = None,
+    space: Space = None,
     refresh_growth: Annotated[
         float, typer.Option(min=0, help="Refresh lightly once the graph has changed by this share; 0 never.")
     ] = 0.1,
@@ -60,7 +63,9 @@ def trainer(
 
     tune_process()
     policy = Policy(refresh_growth, retrain_growth, refresh_every, retrain_every, retrain_on_drift)
-    recipe = Recipe(communities, teacher, str(guide.resolve()) if guide else None, seed)
+    recipe = Recipe(
+        communities, teacher, str(guide.resolve()) if guide else None, seed, tuple(ignore or ()), space
+    )
     with (
         closing(Service(connection, state, policy, recipe)) as running,
         monitored(metrics_host, metrics_port, running.health, running.readiness),

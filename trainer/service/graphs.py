@@ -2,30 +2,29 @@
 
 import hashlib
 import logging
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from snapstream.errors import InputError
-from snapstream.files.ids import Ids
 from snapstream.model.rows import Rows, stacked
-from snapstream.wire.features import Features, to_matrix, to_rows
+from snapstream.wire.entities import check_source
+from snapstream.wire.features import Features, to_rows
 from snapstream.wire.limits import MAX_VALUE_BYTES, Refusal
 from snapstream.wire.parsing import pack, pack_attrs
 from snapstream.wire.records import GRAPH_ORIGIN
 from trainer.graph.graph import Graph, edge_matrix
-from trainer.service.store import Store, Stored, pack_origin, unpack_features
+from trainer.service.store import Batch, Store
+from trainer.service.stored import Form, Stored, fields_of, pack_origin, vectors_of
 
 log = logging.getLogger(__name__)
 
-_CHUNK_BYTES = 16 << 20
+_CHUNK_ROWS, _CHUNK_BYTES = 1024, 16 << 20
 _OTHER_FIELD_BYTES = 2048
-
-
-def chunk_rows(width: int) -> int:
-    return min(8192, _CHUNK_BYTES // (4 * width))
 
 
 class GraphFolder(NamedTuple):
@@ -36,7 +35,7 @@ class GraphFolder(NamedTuple):
 
 def store_folder(store: Store, folder: GraphFolder) -> None:
     """Skips a folder that is as it was last time, so that a restart is quick."""
-    files = sorted([*folder.path.glob("*.*"), *folder.path.glob("relations/*")])
+    files = sorted([folder.path, *folder.path.glob("*.*"), *folder.path.glob("relations/*")])
     facts = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files if path.is_file()]
     fingerprint = hashlib.sha256(repr((facts, folder[1:])).encode()).hexdigest()
     if fingerprint != store.note("graph folder"):
@@ -49,29 +48,30 @@ def store_folder(store: Store, folder: GraphFolder) -> None:
 
 def store_graph(store: Store, graph: Graph) -> None:
     """Its rows yield to any newer version from the stream, and its edges replace an earlier folder's."""
-    width = graph.features.shape[1]
-    if width != store.note("width", width):
+    form = Form(None if graph.takes_records else graph.features.shape[1])
+    if store.form not in (None, form):
         raise InputError(
-            f"The graph has {width} features, but these topics have {store.note('width')}; "
+            f"The graph has {form}, but these topics have {store.form}; "
             "a new feature space needs another --prefix and --state."
         )
-    _store_edges(store, graph, _store_entities(store, graph))
-    store.set_note("width", width)
+    _store_edges(store, graph, _store_entities(store, graph, form))
+    store.form = form
     store.set_note("columns", graph.columns)
-    store.set_note("numbered ids", graph.ids == Ids.numbered(0, len(graph)))
     store.commit()
     log.info("Stored %r.", graph)
 
 
-def _store_entities(store: Store, graph: Graph) -> np.ndarray:
+def _store_entities(store: Store, graph: Graph, form: Form) -> np.ndarray:
     """Returns each entity's row in the store."""
-    width = graph.features.shape[1]
+    step = min(_CHUNK_ROWS, _CHUNK_BYTES // (4 * (form.width or 1)))
     rows = []
-    for start in range(0, len(graph), chunk_rows(width)):
-        chunk = slice(start, start + chunk_rows(width))
+    for start in range(0, len(graph), step):
+        chunk = slice(start, start + step)
         ids = list(graph.ids[chunk])
+        features = repeat(None) if graph.takes_records else to_rows(graph.features[chunk])
         attrs = repeat(None) if graph.attrs is None else graph.attrs[chunk]
-        store.put_entities(map(_stored, ids, to_rows(graph.features[chunk]), attrs), from_graph=True)
+        entities = map(_stored, ids, features, attrs, graph.sources[chunk], graph.distinct[chunk].tolist())
+        store.put_entities(entities, from_graph=True)
         rows.append(store.entity_rows(ids))
     return np.concatenate(rows)
 
@@ -83,41 +83,69 @@ def _store_edges(store: Store, graph: Graph, entity_rows: np.ndarray) -> None:
         store.add_edges(triples, from_graph=True)
 
 
-def _stored(name: str, features: Features, attrs: dict[str, Any] | None) -> Stored:
+def _stored(
+    name: str, features: Features | None, attrs: dict[str, Any] | None, source: str, distinct: bool
+) -> Stored:
     try:
-        packed_features, packed_attrs = pack(features), bytes(pack_attrs(attrs))
+        check_source(source)
+        packed_features, packed_attrs = None if features is None else pack(features), bytes(pack_attrs(attrs))
     except Refusal as refusal:
         raise InputError(f"Entity {name!r} of the graph: {refusal}") from None
-    if len(packed_features) + len(packed_attrs) + _OTHER_FIELD_BYTES > MAX_VALUE_BYTES:
+    if len(packed_features or b"") + len(packed_attrs) + _OTHER_FIELD_BYTES > MAX_VALUE_BYTES:
         raise InputError(f"Entity {name!r} of the graph takes more than {MAX_VALUE_BYTES} bytes on Kafka.")
-    return Stored(name, pack_origin(GRAPH_ORIGIN), packed_features, packed_attrs)
+    return Stored(name, pack_origin(GRAPH_ORIGIN), packed_features, packed_attrs, source, distinct)
 
 
-def stored_graph(store: Store) -> Graph:
-    """The live entities, and the edges whose ends are both among them."""
-    width = store.note("width")
-    rows: list[int] = []
-    ids: list[str] = []
-    parts: list[Rows] = []
-    last = 0
+def stored_graph(store: Store, ignore: Sequence[str] = ()) -> Graph:
+    """The live entities, and the edges whose ends are both among them. Vectors come without their attrs."""
     with store.snapshot():
-        while (found := store.entities_after(last, chunk_rows(width)))[0]:
-            last = found[0][-1]
-            live = [(row, entity) for row, entity in zip(*found, strict=True) if entity.features]
-            rows += [row for row, _ in live]
-            ids += [entity.id for _, entity in live]
-            parts.append(to_matrix([unpack_features(entity.features or b"") for _, entity in live], width))
-        triples, names, columns = store.edges(), store.relation_names(), store.note("columns")
+        return _graph(store, store.form, store.live(), ignore)
+
+
+def graph_with_stored_edges(store: Store, form: Form, entities: list[Stored], ignore: Sequence[str]) -> Graph:
+    """For entities that have not reached the store, where edges may have named them already."""
+
+    def batches() -> Iterator[Batch]:
+        known, spare = store.known_rows([entity.id for entity in entities]), store.last_row() + 1
+        yield {known.get(entity.id, spare + place): entity for place, entity in enumerate(entities)}
+
+    with store.snapshot():
+        return _graph(store, form, batches(), ignore)
+
+
+def _graph(store: Store, form: Form | None, batches: Iterable[Batch], ignore: Sequence[str]) -> Graph:
+    rows: list[int] = []
+    who: dict[str, Any] = {"ids": [], "sources": [], "distinct": []}
+    records: list[dict[str, Any]] = []
+    vectors: list[Rows] = []
+    for batch in batches:
+        entities = list(batch.values())
+        rows += batch
+        who["ids"] += [entity.id for entity in entities]
+        who["sources"] += [entity.source for entity in entities]
+        who["distinct"] += [entity.distinct for entity in entities]
+        if form and form.width:
+            vectors.append(vectors_of(entities, form.width))
+        else:
+            records += fields_of(entities)
     if not rows:
-        raise InputError("The trainer has no entities to learn from; start it with --graph FOLDER.")
-    numbers = np.full(last + 1, -1, np.int32)
+        raise InputError("The trainer has no entities to learn from; send some, or give it --graph FOLDER.")
+    relations = relations_among(store, rows)
+    if records:
+        return Graph.from_records(records, relations, ignore=ignore, **who)
+    return Graph(stacked(vectors), relations, columns=store.note("columns"), **who)
+
+
+def relations_among(store: Store, rows: list[int]) -> dict[str, sparse.coo_array]:
+    """The stored edges between these rows, which are numbered in this order."""
+    triples, names = store.edges(), store.relation_names()
+    numbers = np.full(max(store.last_row(), max(rows)) + 1, -1, np.int32)
     numbers[rows] = np.arange(len(rows))
     sources, targets = numbers[triples[:, 0]], numbers[triples[:, 2]]
     whole = np.flatnonzero((sources >= 0) & (targets >= 0))
     whole = whole[triples[whole, 1].argsort(kind="stable")]
     kinds, starts = np.unique(triples[whole, 1], return_index=True)
-    relations = {
+    return {
         names[kind]: edge_matrix(sources[edges], targets[edges], len(rows))
         for kind, edges in zip(kinds.tolist(), np.split(whole, starts[1:]), strict=False)
     }
-    return Graph(stacked(parts), relations, ids=ids, columns=columns)

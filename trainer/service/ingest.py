@@ -1,71 +1,85 @@
 """Follows `er` and `edges` into the store, with the offsets in the same transaction as the data."""
 
 import logging
-import time
-from collections import deque
+from typing import Any
 
 import numpy as np
 
 from snapstream.kafka.cluster import Cluster
 from snapstream.kafka.reader import Reader
 from snapstream.kafka.writer import Writer
+from snapstream.model.parts import MAX_COMMUNITIES
 from snapstream.monitoring.metrics import LAG, RECORDS_IN, RECORDS_OUT, report_refusals
 from snapstream.wire.dead_letters import encode_dead_letters
-from snapstream.wire.edges import decode_edges
-from snapstream.wire.er import ErRecord, Removal, decode_er
-from snapstream.wire.features import Features
+from snapstream.wire.edges import Edge, decode_edges
+from snapstream.wire.er import ErRecord, Removal, decode_er, er_key
 from snapstream.wire.models import Layout
 from snapstream.wire.parsing import pack
 from snapstream.wire.records import Fetched, Offsets, Origin, Record
-from trainer.service.store import Place, Stamps, Store, Stored, pack_origin
+from trainer.service.pace import Pace
+from trainer.service.reservoir import Reservoir
+from trainer.service.store import Place, Stamps, Store
+from trainer.service.stored import Form, Stored, pack_origin
 
 log = logging.getLogger(__name__)
 
-RECENT_ARRIVALS = 1000
+_SAMPLED_ARRIVALS = 1000
+_PROBE_KEYS = frozenset(map(er_key, range(MAX_COMMUNITIES)))
 
 
 class _ErChanges:
     """What one fetch of `er` means for the store."""
 
-    def __init__(self, width: int, echoes: Stamps, settled: Layout | None) -> None:
-        self._width, self._echoes, self._settled = width, echoes, settled
+    def __init__(self, store: Store, form: Form, settled: Layout | None) -> None:
+        self._form, self._echoes, self._settled = form, store.echoes, settled
+        self._next_refresh = store.note("refreshes", 0) + 1 if form.takes_records else None
+        self._learnt_below = dict(store.note("first model's offsets", []))
         self.entities: list[Stored] = []
         self.stamps: Stamps = {}
         self.last_probes: dict[Place, tuple[str, Origin] | None] = {}
-        self.arrivals: list[Features] = []
+        self.arrivals: list[str] = []
         self.well_placed: set[str] = set()
         self.doubtful: set[str] = set()
 
     def read(self, partition: int, records: list[Record]) -> None:
-        for record in records:
-            message = decode_er(record, self._width)
-            if message is None:
+        # Most records are probes, and of those only each community's last matters.
+        last_probes = {record.key: record for record in records if record.key in _PROBE_KEYS}
+        others = [record for record in records if record.key not in _PROBE_KEYS]
+        width, takes_records = self._form.width or 0, self._form.takes_records
+        for record in (*others, *last_probes.values()):
+            message = decode_er(record, width)
+            if isinstance(message, Removal):
+                if not message.id:
+                    self.last_probes[partition, message.community] = None
+                elif self._is_news((message.id, partition, message.community), None):
+                    self.doubtful.add(message.id)
+            elif message and message.community is None:
+                self.entities.append(Stored(message.id, pack_origin(message.origin)))
+                self.doubtful.add(message.id)
+            elif message is None or message.community is None or takes_records != (message.features is None):
                 log.error(
                     "Skipping er partition %d offset %d: snapstream did not write it.",
                     partition,
                     record.offset,
                 )
-            elif isinstance(message, Removal):
-                if not message.id:
-                    self.last_probes[partition, message.community] = None
-                elif self._is_news((message.id, partition, message.community), None):
-                    self.doubtful.add(message.id)
-            elif message.community is None:
-                self.entities.append(Stored(message.id, pack_origin(message.origin), None, None))
-                self.doubtful.add(message.id)
             elif message.role == "probe":
                 self.last_probes[partition, message.community] = (message.id, message.origin)
             else:
                 self._read_resident(message, partition, message.community)
 
     def _read_resident(self, message: ErRecord, partition: int, community: int) -> None:
-        name, settled = message.id, self._settled
-        entity = Stored(name, pack_origin(message.origin), pack(message.features), bytes(message.attrs))
+        name, origin, settled, is_arrival = message.id, message.origin, self._settled, message.role == "home"
+        unlearnt = self._next_refresh if is_arrival else None
+        if unlearnt and origin[2] < self._learnt_below.get(origin[1], 0):
+            unlearnt = None
+        features = None if message.features is None else pack(message.features)
+        content = features, bytes(message.attrs), message.source, message.distinct
+        entity = Stored(name, pack_origin(origin), *content, unlearnt)
         if not self._is_news((name, partition, community), entity.stamp):
             return
         self.entities.append(entity)
-        if message.role == "home" and message.features is not None:
-            self.arrivals.append(message.features)
+        if is_arrival:
+            self.arrivals.append(name)
         fits = settled and (message.model, partition) == (settled.version, community % settled.er_partitions)
         (self.well_placed if fits and name not in self.well_placed else self.doubtful).add(name)
 
@@ -78,29 +92,35 @@ class _ErChanges:
 
 
 class Ingest:
-    def __init__(self, cluster: Cluster, store: Store, writer: Writer) -> None:
+    def __init__(self, cluster: Cluster, store: Store, writer: Writer | None) -> None:
+        """Without a writer, bad edges are passed over, and not sent to `dlq`."""
         self._cluster, self._store, self._writer = cluster, store, writer
         self._topic = cluster.connection.topic
         self._reader: Reader | None = None
+        self._ends: Offsets = {}
         self.er_partitions = 0
-        self.recent: deque[Features] = deque(maxlen=RECENT_ARRIVALS)
-        """The features of the latest arrivals, for measuring drift."""
-        self.changed_at = time.monotonic()
-        """When an arrival or an edge last came."""
+        self.arrivals = Reservoir(_SAMPLED_ARRIVALS)
+        """Their ids, for measuring drift. The latest would not do: a fetch comes from a few communities."""
+        self.pace = Pace()
         self.survey()
 
     def survey(self) -> Offsets:
         """Takes up any new partitions, and returns the end offsets."""
-        er_ends = self._cluster.offsets("er")
-        ends = er_ends | self._cluster.offsets("edges")
+        er_ends, edge_ends = self._cluster.offsets("er"), self._cluster.offsets("edges")
+        self.er_partitions, self._ends = len(er_ends), er_ends | edge_ends
+        # Nothing on `er` can be checked before the kind of entities is known.
+        ends = self._ends if self._store.form else edge_ends
         if self._reader is None or self._reader.positions.keys() != ends.keys():
             self.close()
             saved = self._store.offsets()
             self._reader = Reader(self._cluster.connection, {key: saved.get(key) for key in ends})
-            self.er_partitions = len(er_ends)
         for key, end in ends.items():
             LAG.labels(key.topic.rpartition(".")[2], key.partition).set(end - self._reader.positions[key])
         return ends
+
+    @property
+    def positions(self) -> Offsets:
+        return dict.fromkeys(self._ends, 0) | (self._reader.positions if self._reader else {})
 
     def reached(self, ends: Offsets) -> bool:
         return self._reader is not None and self._reader.reached(ends)
@@ -124,29 +144,40 @@ class Ingest:
         return touched
 
     def _take_er(self, fetch: list[Fetched], settled: Layout | None) -> list[str]:
-        store = self._store
-        changes = _ErChanges(store.note("width"), store.echoes, settled)
+        store, form = self._store, self._store.form
+        if not fetch or form is None:
+            return []
+        changes = _ErChanges(store, form, settled)
         for _, partition, records in fetch:
             RECORDS_IN.labels("er").inc(len(records))
             changes.read(partition, records)
         last_row = store.last_row()
-        if store.put_entities(changes.entities):
-            self.changed_at = time.monotonic()
+        self.pace.add(store.put_entities(changes.entities))
         store.put_places(changes.stamps)
         store.put_last_probes(changes.last_probes)
-        self.recent.extend(changes.arrivals)
+        self.arrivals.extend(changes.arrivals)
         return list(changes.doubtful | changes.well_placed - store.ids_after(last_row))
 
     def _take_edges(self, fetch: list[Fetched]) -> None:
-        edges, refused = decode_edges(fetch, self._store.relation_names().values() if fetch else ())
+        if not fetch:
+            return
+        edges, refused = decode_edges(fetch, self._store.relation_names().values())
         RECORDS_IN.labels("edges").inc(len(edges) + len(refused))
-        if refused:
+        if refused and self._writer:
             self._writer.write(encode_dead_letters(refused, self._topic("dlq")))
             self._writer.flush()
             RECORDS_OUT.labels("dlq").inc(len(refused))
             report_refusals(refused)
-        if edges:
-            ends = self._store.entity_rows([str(end) for edge in edges for end in (edge.source, edge.target)])
-            relations = self._store.relation_rows([edge.relation for edge in edges])
-            self._store.add_edges(np.column_stack([ends[::2], relations, ends[1::2]]))
-            self.changed_at = time.monotonic()
+        self._store_edges(edges)
+        self.pace.add(len(edges))
+
+    def _store_edges(self, edges: list[Edge]) -> None:
+        store = self._store
+        if any(edge.deleted for edge in edges):
+            # A delete must not use up one of the relations that a model has room for.
+            known = {*store.relation_names().values(), *(edge.relation for edge in edges if not edge.deleted)}
+            edges = [edge for edge in edges if edge.relation in known]
+        names: list[Any] = [end for edge in edges for end in (edge.source, edge.target)]
+        ends, relations = store.entity_rows(names), store.relation_rows([edge.relation for edge in edges])
+        signed = np.where([edge.deleted for edge in edges], -relations, relations)
+        store.add_edges(np.column_stack([ends[::2], signed, ends[1::2]]))

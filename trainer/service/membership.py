@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterator
 
 from snapstream.kafka.cluster import Cluster
 from snapstream.wire.models import Layout
-from trainer.service.graphs import chunk_rows
 from trainer.service.ingest import Ingest
 from trainer.service.metrics import ROLLING_OUT
 from trainer.service.reconciler import Placer, Reconciler
-from trainer.service.store import Store, Stored
+from trainer.service.store import Batch, Store
 
 log = logging.getLogger(__name__)
 
 _WORKER_PATIENCE_SECONDS = 60
 _ASK_SECONDS = 0.25
+_MENDED_AT_ONCE = 8192
 
 Steps = Iterator[bool]
 """Work cut into pieces, so that ingest goes on between them. False: this piece only waited."""
@@ -39,44 +39,55 @@ class Membership:
         return self._placers[0].layout if self._placers and not self._changing else None
 
     def mend(self, ids: list[str]) -> None:
-        if self._placers and ids:
-            self._reconcile(self._store.entities(ids))
+        for batch in self._store.entities(ids) if self._placers else ():
+            self._reconcile(batch)
 
-    def _reconcile(self, entities: list[Stored]) -> None:
-        self._with_old_places.update(self._reconciler.reconcile(entities, self._placers, self._changing))
+    def _reconcile(self, batch: Batch) -> None:
+        kept = self._reconciler.reconcile(list(batch.values()), self._placers, self._changing)
+        self._with_old_places.update(kept)
 
-    def roll_out(self, placer: Placer, go_live: Callable[[], None]) -> Steps:
+    def roll_out(self, placer: Placer, go_live: Callable[[], None], same_homes: bool = False) -> Steps:
+        """With `same_homes`, the model is known to place every entity where the current one does."""
         ROLLING_OUT.set(1)
+        stays = same_homes and self.current and self.current.er_partitions == placer.er_partitions
         self._placers.append(placer)
         self._changing = True
-        step = chunk_rows(placer.model.width)
 
         # 1. Every entity gets its new place, those that arrived meanwhile too.
-        last = 0
-        while (found := self._store.entities_after(last, step))[0]:
-            last = found[0][-1]
-            self._reconcile(found[1])
+        for batch in () if stays else self._store.scan():
+            self._reconcile(batch)
             yield True
-        ends = self._ingest.survey()
-        while not self._ingest.reached(ends):
-            yield False
+        yield from self.catch_up()
 
         # 2. The pointer moves, and 3. the workers follow.
         go_live()
         moved = len(self._with_old_places)
         if moved:
-            yield from self._until_workers_use(placer.layout)
+            yield from self.until_workers_use(placer.layout)
 
         # 4. The old places go.
         self._placers, self._changing = [placer], False
         ids, self._with_old_places = list(self._with_old_places), set()
-        for start in range(0, len(ids), step):
-            self.mend(ids[start : start + step])
+        for start in range(0, len(ids), _MENDED_AT_ONCE):
+            self.mend(ids[start : start + _MENDED_AT_ONCE])
             yield True
         ROLLING_OUT.set(0)
         log.info("The er topic agrees with model %s; %d entities moved.", placer.model.version, moved)
 
-    def _until_workers_use(self, layout: Layout) -> Steps:
+    def catch_up(self) -> Steps:
+        ends = self._ingest.survey()
+        while not self._ingest.reached(ends):
+            yield False
+
+    def worker_backlog(self) -> int:
+        """How many entities the workers have yet to route; 0 if none runs."""
+        group = self._cluster.connection.worker_group
+        if not self._cluster.members(group):
+            return 0
+        done = sum(entry.offset for entry in self._cluster.committed(group, "entities").values())
+        return sum(self._cluster.offsets("entities").values()) - done
+
+    def until_workers_use(self, layout: Layout) -> Steps:
         """Workers name their layout in the offsets that they commit."""
         group = self._cluster.connection.worker_group
         deadline = time.monotonic() + _WORKER_PATIENCE_SECONDS

@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import msgspec
+import numpy as np
 
 from snapstream.kafka.writer import Writer
 from snapstream.model import Model
 from snapstream.monitoring.metrics import RECORDS_OUT
-from snapstream.wire.er import ErRecord, er_key, removal_headers
-from snapstream.wire.features import to_matrix
+from snapstream.wire.er import encode_delete, er_key, removal_headers
 from snapstream.wire.models import Layout
-from snapstream.wire.parsing import pack
 from snapstream.wire.records import Outgoing
-from trainer.service.store import Stamps, Store, Stored, unpack_features, unpack_origin
+from trainer.service.store import Stamps, Store
+from trainer.service.stored import Stored, features_of, unpack_origin
+
+_WRITE_BYTES = 4 << 20
 
 
 class Placer(NamedTuple):
@@ -45,25 +46,21 @@ class Reconciler:
         dropped nowhere. Returns the ids that then have a place besides that of the last placer.
         """
         seen = self._store.places([entity.id for entity in entities])
-        live = [entity for entity in entities if entity.features]
+        live = [entity for entity in entities if entity.attrs is not None]
         stamps = [entity.stamp for entity in live]
-        rows = [unpack_features(entity.features or b"") for entity in live]
         members: Stamps = {}
         values = []
         homes = {}
-        matrix = to_matrix(rows, placers[-1].model.width)
         for model, er_partitions in placers if live else ():
-            communities, confidences = model.homes(matrix)
-            for entity, stamp, row, community, confidence in zip(
-                live, stamps, rows, communities.tolist(), confidences.tolist(), strict=True
+            communities, confidences = model.homes(features_of(live, model))
+            for entity, stamp, community, confidence in zip(
+                live, stamps, communities.tolist(), confidences.tolist(), strict=True
             ):
                 place = (community % er_partitions, community)
                 homes[entity.id] = place
                 if seen[entity.id].get(place) != stamp:
                     seen[entity.id][place] = members[entity.id, *place] = stamp
-                    attrs, origin = msgspec.Raw(entity.attrs or b""), unpack_origin(entity.origin)
-                    placed = community, confidence, model.version
-                    values.append(pack(ErRecord(entity.id, "member", *placed, attrs, origin, features=row)))
+                    values.append(entity.on_er("member", community, confidence, model.version))
 
         removals, kept = [], []
         for entity in entities:
@@ -84,6 +81,33 @@ class Reconciler:
         self._store.put_places(written)
         self._store.echoes.update(written)
         return kept
+
+    def probe(self, entities: Sequence[Stored], placer: Placer) -> None:
+        """Has members compared again on all their routes, home included, as if they had just arrived."""
+        model, er_partitions = placer
+        placement = model.place(features_of(entities, model), lp_budget=0)
+        rows = np.concatenate([np.arange(len(entities)), placement.probe_rows])
+        order = rows.argsort(kind="stable")
+        communities = np.concatenate([placement.community, placement.probe_communities])[order]
+        confidences, routes = placement.confidence.tolist(), np.bincount(rows).tolist()
+        keys, values, partitions, size = [], [], [], 0
+        for row, community in zip(rows[order].tolist(), communities.tolist(), strict=True):
+            keys.append(er_key(community))
+            values.append(
+                entities[row].on_er("probe", community, confidences[row], model.version, routes[row])
+            )
+            partitions.append(community % er_partitions)
+            if (size := size + len(values[-1])) > _WRITE_BYTES:
+                self._deliver(Outgoing(self._topic, keys, values, partitions))
+                keys, values, partitions, size = [], [], [], 0
+        self._deliver(Outgoing(self._topic, keys, values, partitions))
+
+    def restore_deletes(self) -> None:
+        """For an `er` that was made again. Without them, a rebuilt store would revive a folder's rows."""
+        for batch in self._store.deleted():
+            keys = [er_key(None, entity.id) for entity in batch.values()]
+            values = [encode_delete(entity.id, "", unpack_origin(entity.origin)) for entity in batch.values()]
+            self._deliver(Outgoing(self._topic, keys, values))
 
     def erase_probes(self) -> None:
         """Compaction keeps a community's last probe for good, and with it a deleted entity's features."""

@@ -3,80 +3,105 @@
 import logging
 import time
 from collections.abc import Generator
-from contextlib import closing
 
 from msgspec.structs import replace
 
 from snapstream.errors import ModelError
+from snapstream.kafka.cluster import Cluster
 from snapstream.model import Model
+from snapstream.model.made import Made
 from snapstream.monitoring.metrics import MODEL_ERRORS, report_model
 from snapstream.registry.lease import Lease
 from snapstream.registry.registry import Registry
-from snapstream.wire.features import to_matrix
 from snapstream.wire.models import Live, Request
-from trainer.projector.drift import drift
+from trainer.service.cold_start import ColdStart
 from trainer.service.ingest import Ingest
+from trainer.service.lookout import Lookout
 from trainer.service.membership import Membership, Steps
-from trainer.service.metrics import DRIFT, REFRESHES, REJECTIONS
-from trainer.service.reconciler import Placer
-from trainer.service.refresh import Recipe, Refresh
+from trainer.service.metrics import REFRESHES, REJECTIONS
+from trainer.service.provenance import how_made
+from trainer.service.reconciler import Placer, Reconciler
+from trainer.service.recovery import has_live_copy, keep_live_copy, publish_live_copy
+from trainer.service.refresh import Order, Outcome, Recipe, Refresh
+from trainer.service.second_chance import SecondChance
 from trainer.service.store import Store
-from trainer.service.triggers import Trigger, Triggers
+from trainer.service.stored import Form
+from trainer.service.triggers import Policy, Trigger, Triggers
 
 log = logging.getLogger(__name__)
 
-_LOOK_SECONDS = 2
+_FIRST = Trigger("full", "first", "there is no model yet")
+_REQUESTS = {
+    "publish": "to publish a model",
+    "rollback": "for a rollback",
+    "light": "for a light refresh",
+    "full": "for a full refresh",
+}
 
 
 class Releases:
     def __init__(
         self,
+        cluster: Cluster,
         registry: Registry,
         lease: Lease,
         store: Store,
         ingest: Ingest,
-        membership: Membership,
-        triggers: Triggers,
+        reconciler: Reconciler,
+        policy: Policy,
         recipe: Recipe,
     ) -> None:
-        self._registry, self._lease, self._store, self._ingest = registry, lease, store, ingest
-        self._membership, self._triggers, self._recipe = membership, triggers, recipe
-        self._catalogue = registry.catalogue
-        self._next_look = 0.0
+        self._registry, self._catalogue, self._lease = registry, registry.catalogue, lease
+        self._store, self._ingest, self._recipe = store, ingest, recipe
+        self.membership = Membership(cluster, store, ingest, reconciler)
+        self._triggers = Triggers(store, policy)
+        self._lookout = Lookout(store, ingest, self.membership, self._triggers, recipe)
+        self._cold_start = ColdStart(cluster, self._catalogue, store, ingest, recipe)
+        self._second_chance = SecondChance(store, self.membership, reconciler)
+        self._job = "rolling out"
         self.serving = False
 
-    def steps(self, once: bool) -> Generator[bool, None, None]:
-        while True:
-            if job := self._next_job():
-                yield from job
-            elif once:
-                return
-            else:
-                yield False
+    @property
+    def busy_with(self) -> str:
+        """Work that is due or under way, for `status` and `wait`."""
+        return "" if self._cold_start.is_idle else self._job
 
-    def _next_job(self) -> Steps | None:
-        live, request, current = self._catalogue.live, self._catalogue.pending, self._membership.current
+    def steps(self, once: bool) -> Generator[bool, None, None]:
+        # Acting on part of the topics could revive what was deleted.
+        yield from self.membership.catch_up()
+        while True:
+            self._job = "rolling out"
+            if job := self._next_job(once):
+                yield from job
+                continue
+            self._job = "training" if self._lookout.due_since else ""
+            if once:
+                return
+            yield False
+
+    def _next_job(self, once: bool) -> Steps | None:
+        live, request, current = self._catalogue.live, self._catalogue.pending, self.membership.current
         if request and request.version:
             return self._obey(request)
+        if live is None and has_live_copy(self._store):
+            live = publish_live_copy(self._store, self._registry, self._ingest.er_partitions)
         if live is None:
-            return self._refresh(Trigger("full", "first", "there is no model yet"), request)
+            return self._refresh(_FIRST, request) if self._store.count_live() else self._start_cold(once)
         if current is None or not current.layout == live.layout == (live.version, self._ingest.er_partitions):
             return self._adopt(live)
+        if self._second_chance.is_owed(current):
+            return self._second_chance.give(current)
         if request:
-            return self._refresh(
-                Trigger("full" if request.action == "full" else "light", "command", "it was asked for"),
-                request,
-            )
-        if live.pinned or time.monotonic() < self._next_look:
+            trigger = Trigger("full" if request.action == "full" else "light", "command", "it was asked for")
+            return self._refresh(trigger, request)
+        if live.pinned:
+            self._lookout.due_since = None
             return None
-        self._next_look = time.monotonic() + _LOOK_SECONDS
-        trigger = self._triggers.due(self._drift(current.model), time.monotonic() - self._ingest.changed_at)
-        return self._refresh(trigger) if trigger else None
+        due = self._lookout.look(current.model, self._made(current.model), patient=not once)
+        return self._refresh(due) if due else None
 
-    def _drift(self, model: Model) -> float:
-        measured = drift(model, to_matrix(list(self._ingest.recent), model.width))
-        DRIFT.set(measured)
-        return measured
+    def _made(self, model: Model) -> Made | None:
+        return how_made(model, self._catalogue, self._store, self._recipe)
 
     def _obey(self, request: Request) -> Steps:
         log.info("Carrying out the %s of model %s.", request.action, request.version)
@@ -85,25 +110,28 @@ class Releases:
         except ModelError as error:
             self._turn_down(request, str(error))
             return
+        if model.takes_records and request.action == "publish":
+            self._second_chance.owe(model.version, self._second_chance.count_refresh())
         yield from self._roll_out(model, request)
         self._triggers.restart("full", self._triggers.mark())
 
     def _adopt(self, live: Live) -> Steps:
-        current = self._membership.current
+        current = self.membership.current
         try:
             model = self._load(live.version)
         except ModelError:
             if current is None:
                 raise
             model = current.model
+        self._made(model)  # While the pointer still tells how a model of format 1 came to be live.
         yield from self._roll_out(model, None)
 
     def _load(self, version: str) -> Model:
         try:
             model = self._registry.load(version)
-            if model.width != (width := self._store.note("width")):
+            if self._store.form not in (None, Form.of(model)):
                 raise ModelError(
-                    f"The model {version} takes {model.width} features, but the entities have {width}."
+                    f"The model {version} takes {Form.of(model)}, but the entities have {self._store.form}."
                 )
             if (columns := self._store.note("columns")) and model.columns and list(model.columns) != columns:
                 raise ModelError(
@@ -115,39 +143,64 @@ class Releases:
             raise
         return model
 
+    def _start_cold(self, once: bool) -> Steps:
+        self._job = "training"
+        first = yield from self._cold_start.steps(once)
+        if first is None:
+            return
+        model = self._passed(first.outcome, _FIRST)
+        if model is None:
+            raise ModelError(f"The first model could not be trained: {first.outcome.detail}")
+        self._triggers.restart("full", self._triggers.mark(coming=round(model.sizes.sum() / first.share)))
+        self._triggers.rest("full", 0, has_failed=False)
+        self._store.set_note("first model's offsets", first.offsets)
+        yield from self._roll_out(model, self._catalogue.pending if self._asks_refresh() else None)
+
+    def _asks_refresh(self) -> bool:
+        return self._catalogue.pending is not None and not self._catalogue.pending.version
+
     def _refresh(self, trigger: Trigger, request: Request | None = None) -> Steps:
         log.info("Starting a %s refresh (%s): %s.", trigger.kind, trigger.cause, trigger.why)
-        current, mark, began = self._membership.current, self._triggers.mark(), time.monotonic()
-        self._ingest.recent.clear()
+        self._job = "training"
+        live = self.membership.current and self.membership.current.model
+        mark, began, number = self._triggers.mark(), time.monotonic(), self._second_chance.count_refresh()
+        order = Order(trigger.kind, self._recipe)
+        if live:
+            order.live_model, order.made = live.to_bytes(), self._made(live)
+        self._ingest.arrivals.clear()
         self._store.commit()
-        with closing(
-            Refresh(self._store.folder, trigger.kind, self._recipe, current and current.model)
-        ) as refresh:
+        with Refresh(self._store.folder, order) as refresh:
             while (outcome := refresh.poll()) is None:
                 if (pending := self._catalogue.pending) and pending != request:
-                    log.info("Giving up the refresh, for the operator's %s.", pending.action)
+                    log.info("Giving up the refresh, since an operator asked %s.", _REQUESTS[pending.action])
                     return
                 yield False
-        # At most half the time goes to refreshes that nobody asked for.
-        self._next_look = 2 * time.monotonic() - began
-        REFRESHES.labels(trigger.kind, trigger.cause, outcome.verdict).inc()
-        if outcome.model:
-            model = Model.from_bytes(outcome.model)
-            self._registry.upload(model)
-            yield from self._roll_out(model, request)
-        elif current is None:
+        seconds_taken = time.monotonic() - began
+        if model := self._passed(outcome, trigger):
+            if live and model.takes_records and not outcome.same_homes:
+                self._second_chance.owe(model.version, number)
+            yield from self._roll_out(model, request, outcome.same_homes)
+        elif live is None:
             raise ModelError(f"The first model could not be trained: {outcome.detail}")
         else:
-            if outcome.reason:
-                REJECTIONS.labels(outcome.reason).inc()
-            log.warning(
-                "Keeping model %s (candidate %s): %s",
-                current.model.version,
-                outcome.verdict,
-                outcome.detail,
-            )
+            log.warning("Keeping model %s (candidate %s): %s", live.version, outcome.verdict, outcome.detail)
             self._turn_down(request, outcome.detail)
         self._triggers.restart(trigger.kind, mark, after_drift=trigger.cause == "drift")
+        if trigger.cause not in ("first", "command"):
+            self._triggers.rest(trigger.kind, seconds_taken, has_failed=model is None)
+
+    def _passed(self, outcome: Outcome, trigger: Trigger) -> Model | None:
+        """Counts the outcome, and uploads its model if it has one."""
+        REFRESHES.labels(trigger.kind, trigger.cause, outcome.verdict).inc()
+        if outcome.reason:
+            REJECTIONS.labels(outcome.reason).inc()
+        if outcome.warning:
+            log.warning("%s", outcome.warning)
+        if not outcome.model:
+            return None
+        model = Model.from_bytes(outcome.model)
+        self._registry.upload(model)
+        return model
 
     def _turn_down(self, request: Request | None, why: str) -> None:
         if request is None:
@@ -156,18 +209,24 @@ class Releases:
             raise ModelError(why)
         self._registry.record(replace(self._catalogue.live, request=request.id, refusal=why))
 
-    def _roll_out(self, model: Model, request: Request | None) -> Steps:
+    def _roll_out(self, model: Model, request: Request | None, same_homes: bool = False) -> Steps:
+        self._job = "rolling out"
+        if self._store.form is None:
+            self._store.form = Form.of(model)
+            yield from self.membership.catch_up()
         placer = Placer(model, self._ingest.er_partitions)
 
         def go_live() -> None:
+            self._store.set_note("columns", model.columns or self._store.note("columns"))
+            self._store.commit()  # What was noted for this model must outlast a kill.
             live = self._catalogue.live
             if request or live is None or live.layout != placer.layout:
                 self._registry.go_live(placer.layout, request)
                 log.info("Model %s is live.", model.version)
             self._lease.members_are_in()
+            keep_live_copy(self._store, model, self._catalogue.live)
             if manifest := self._catalogue.live_manifest:
                 report_model(manifest)
-            self._store.set_note("columns", model.columns or self._store.note("columns"))
             self.serving = True
 
-        return self._membership.roll_out(placer, go_live)
+        yield from self.membership.roll_out(placer, go_live, same_homes)

@@ -1,49 +1,21 @@
 """The trainer's SQLite store: the latest entities, the edges, and what `er` last said of each key."""
 
-import fcntl
 import json
-import sqlite3
-import struct
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import msgspec
 import numpy as np
 
-from snapstream.errors import SettingsError
-from snapstream.wire.features import Features
-from snapstream.wire.records import GRAPH_ORIGIN, Origin, Partition
+from snapstream.wire.records import Origin, Partition
+from trainer.service.database import lock_folder, open_database
+from trainer.service.stored import Form, Stored, pack_origin
 
-FORMAT = 1
-
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT);
-CREATE TABLE offsets (topic TEXT, partition INTEGER, next INTEGER, PRIMARY KEY (topic, partition));
--- No features: deleted or, with an empty origin too, so far only named by an edge.
-CREATE TABLE entities (row INTEGER PRIMARY KEY, id TEXT UNIQUE, origin BLOB, features BLOB, attrs BLOB);
-CREATE TABLE places (
-    id TEXT, partition INTEGER, community INTEGER, stamp BLOB, PRIMARY KEY (id, partition, community)
-) WITHOUT ROWID;
-CREATE TABLE last_probes (
-    partition INTEGER, community INTEGER, id TEXT, origin BLOB, PRIMARY KEY (partition, community)
-);
-CREATE TABLE relations (row INTEGER PRIMARY KEY, name TEXT UNIQUE);
--- Little-endian int32 triples of source row, relation row and target row, many to a block.
-CREATE TABLE edges (from_graph INTEGER, triples BLOB);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+_BATCH_ENTITIES, _BATCH_BYTES = 8192, 4 << 20
 _TRIPLE = np.dtype(("<i4", 3))
 _BLOCK_EDGES = 1 << 20
 _MAX_PARAMETERS = 4096
-_ORIGIN = struct.Struct(">3Q")
-_GRAPH_ORIGIN = _ORIGIN.pack(*GRAPH_ORIGIN)
-
-unpack_features = msgspec.msgpack.Decoder(Features).decode
 
 Place = tuple[int, int]
 """A partition of `er`, and a community."""
@@ -51,28 +23,8 @@ Place = tuple[int, int]
 Stamps = dict[tuple[str, int, int], bytes | None]
 """For an id and a place, the version written there; None for a null value."""
 
-
-def pack_origin(origin: Origin) -> bytes:
-    """Bytes that sort as the origins do."""
-    return _ORIGIN.pack(*origin)
-
-
-def unpack_origin(packed: bytes) -> Any:
-    return _ORIGIN.unpack_from(packed)
-
-
-class Stored(NamedTuple):
-    id: str
-    origin: bytes
-    features: bytes | None
-    attrs: bytes | None
-
-    @property
-    def stamp(self) -> bytes:
-        """Tells versions apart. A graph folder's rows all have one origin, so there the content counts."""
-        if self.origin != _GRAPH_ORIGIN or self.features is None:
-            return self.origin
-        return self.origin + zlib.crc32(self.attrs or b"", zlib.crc32(self.features)).to_bytes(4)
+Batch = dict[int, Stored]
+"""Entities by their rows, bounded in number and in bytes."""
 
 
 class Store:
@@ -80,42 +32,21 @@ class Store:
         self.folder = folder
         self.echoes: Stamps = {}
         """What the reconciler has written and noted, but ingest has not yet read back."""
-        try:
-            if writable:
-                self._lock()
-            self._db = sqlite3.connect(folder / "state.sqlite")
-            (found,) = self._db.execute("PRAGMA user_version").fetchone()
-            if found > FORMAT:
-                raise SettingsError(
-                    f"The state in {folder} has format {found}; upgrade snapstream to open it."
-                )
-            self._db.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                "PRAGMA cache_size = -262144; PRAGMA secure_delete = ON; PRAGMA wal_autocheckpoint = 32768;"
-                "PRAGMA journal_size_limit = 0;"
-            )
-            if not found:
-                self._db.executescript(_SCHEMA)
-        except (OSError, sqlite3.DatabaseError) as error:
-            raise SettingsError(
-                f"Cannot use the state folder {folder}: {error}; give a new one to rebuild it."
-            ) from None
-
-    def _lock(self) -> None:
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._lock_file = (self.folder / "lock").open("w")
-        try:
-            fcntl.flock(self._lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise SettingsError(f"Another trainer is using {self.folder}; run only one.") from None
+        self._lock = lock_folder(folder) if writable else None
+        self._db = open_database(folder)
 
     def close(self) -> None:
         self._db.close()
-        self._lock_file.close()
+        if self._lock:
+            self._lock.close()
 
     def commit(self) -> None:
         """Nothing is saved until this is called, so call it only where data and offsets agree."""
         self._db.commit()
+
+    def roll_back(self) -> None:
+        self._db.rollback()
+        self.echoes.clear()
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -129,6 +60,16 @@ class Store:
 
     def set_note(self, name: str, value: Any) -> None:
         self._db.execute("REPLACE INTO notes VALUES (?, ?)", [name, json.dumps(value)])
+
+    @property
+    def form(self) -> Form | None:
+        """None until a graph or a model has told."""
+        width = self.note("width", 0)
+        return None if width == 0 else Form(width)
+
+    @form.setter
+    def form(self, form: Form) -> None:
+        self.set_note("width", form.width)
 
     def _count_changes(self, kind: str, count: int) -> None:
         self.set_note(f"{kind} changes", self.changes(kind) + count)
@@ -145,13 +86,18 @@ class Store:
             "REPLACE INTO offsets VALUES (?, ?, ?)", [(*key, at) for key, at in offsets.items()]
         )
 
-    def put_entities(self, entities: Iterable[Stored], from_graph: bool = False) -> int:
+    def forget_offsets(self, topic: str) -> None:
+        self._db.execute("DELETE FROM offsets WHERE topic = ?", [topic])
+
+    def put_entities(self, entities: Iterable[tuple[Any, ...]], from_graph: bool = False) -> int:
         """Keeps the newer version of each, and counts those. A folder's row also replaces its own edit."""
-        edited = "OR (excluded.origin = origin AND (excluded.features, excluded.attrs) != (features, attrs))"
+        content = "features, attrs, source, is_distinct"
+        new = "excluded.features, excluded.attrs, excluded.source, excluded.is_distinct"
+        edited = f"OR (excluded.origin = origin AND ({new}) IS NOT ({content}))" if from_graph else ""
         written = self._db.executemany(
-            f"""INSERT INTO entities VALUES (NULL, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
-            SET origin = excluded.origin, features = excluded.features, attrs = excluded.attrs
-            WHERE excluded.origin > origin {edited if from_graph else ""}""",
+            f"""INSERT INTO entities VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+            SET (origin, unlearnt, {content}) = (excluded.origin, excluded.unlearnt, {new})
+            WHERE excluded.origin > origin {edited}""",
             entities,
         )
         self._count_changes("entity", written.rowcount)
@@ -163,21 +109,49 @@ class Store:
     def ids_after(self, row: int) -> set[str]:
         return {name for (name,) in self._db.execute("SELECT id FROM entities WHERE row > ?", [row])}
 
-    def entities(self, ids: Sequence[str]) -> list[Stored]:
-        return list(
-            map(Stored._make, self._select("id, origin, features, attrs FROM entities WHERE id", ids))
-        )
+    def entities(self, ids: Sequence[str]) -> Iterator[Batch]:
+        return _batches(self._select("* FROM entities WHERE id", ids))
 
-    def entities_after(self, row: int, count: int) -> tuple[list[int], list[Stored]]:
-        found = self._db.execute("SELECT * FROM entities WHERE row > ? LIMIT ?", [row, count]).fetchall()
-        return [each[0] for each in found], [Stored._make(each[1:]) for each in found]
+    def scan(self, after: int = 0, only: str = "TRUE") -> Iterator[Batch]:
+        """In the order of their rows. The store may change between batches, and new rows are included."""
+        query = f"SELECT * FROM entities NOT INDEXED WHERE row > ? AND {only}"
+        while True:
+            with closing(self._db.execute(query, [after])) as cursor:
+                batch = next(_batches(cursor), None)
+            if batch is None:
+                return
+            after = next(reversed(batch))
+            yield batch
 
-    def size(self) -> tuple[int, int]:
-        """Live entities, and edges with their repeats."""
-        return self._db.execute(
-            "SELECT (SELECT count(*) FROM entities WHERE typeof(features) = 'blob'),"
-            f"(SELECT ifnull(sum(length(triples)), 0) / {_TRIPLE.itemsize} FROM edges)"
-        ).fetchone()
+    def live(self) -> Iterator[Batch]:
+        return self.scan(only="attrs IS NOT NULL")
+
+    def deleted(self) -> Iterator[Batch]:
+        return self.scan(only="attrs IS NULL AND origin != x''")
+
+    def unlearnt(self, after: int) -> Iterator[Batch]:
+        return self.scan(after, "unlearnt IS NOT NULL")
+
+    def mark_learnt(self, rows: Iterable[int]) -> None:
+        self._db.executemany("UPDATE entities SET unlearnt = NULL WHERE row = ?", zip(rows))
+
+    def unlearnt_sources(self) -> Iterator[str]:
+        """One look into the index for each, however many records it has."""
+        query = "SELECT min(source) FROM entities WHERE unlearnt IS NOT NULL AND source >= ?"
+        least = ""
+        while (source := self._db.execute(query, [least]).fetchone()[0]) is not None:
+            yield source
+            least = source + "\0"
+
+    def count_live(self) -> int:
+        """No row is ever dropped, so only the absent ones need counting."""
+        (absent,) = self._db.execute("SELECT count(*) FROM entities WHERE attrs IS NULL").fetchone()
+        return self.last_row() - absent
+
+    def count_edges(self) -> int:
+        """With their repeats and deletes."""
+        (size,) = self._db.execute("SELECT ifnull(sum(length(triples)), 0) FROM edges").fetchone()
+        return size // _TRIPLE.itemsize
 
     def places(self, ids: Sequence[str]) -> dict[str, dict[Place, bytes]]:
         """The stamp of the last record under each of these entities' keys, unless that was a null."""
@@ -195,6 +169,10 @@ class Store:
             [key for key, stamp in stamps.items() if stamp is None],
         )
 
+    def forget_places(self) -> None:
+        self._db.execute("DELETE FROM places")
+        self._db.execute("DELETE FROM last_probes")
+
     def put_last_probes(self, probes: Mapping[Place, tuple[str, Origin] | None]) -> None:
         rows = [
             (*place, probe and probe[0], probe and pack_origin(probe[1])) for place, probe in probes.items()
@@ -211,6 +189,9 @@ class Store:
     def entity_rows(self, ids: Sequence[str]) -> np.ndarray:
         """Gives a row to an id that has none yet, since an edge may come before its entities."""
         return self._rows(ids, "row, id FROM entities WHERE id", "entities (id, origin) VALUES (?, x'')")
+
+    def known_rows(self, ids: Sequence[str]) -> dict[str, int]:
+        return dict(self._select("id, row FROM entities WHERE id", ids))
 
     def relation_rows(self, names: Sequence[str]) -> np.ndarray:
         return self._rows(names, "row, name FROM relations WHERE name", "relations (name) VALUES (?)")
@@ -232,6 +213,7 @@ class Store:
         return dict(self._db.execute("SELECT * FROM relations"))
 
     def add_edges(self, triples: np.ndarray, from_graph: bool = False) -> None:
+        """A negative relation row deletes the edge."""
         for start in range(0, len(triples), _BLOCK_EDGES):
             block = triples[start : start + _BLOCK_EDGES].astype(_TRIPLE.base).tobytes()
             self._db.execute("INSERT INTO edges VALUES (?, ?)", [from_graph, block])
@@ -242,5 +224,33 @@ class Store:
         self._count_changes("edge", -sum(size for (size,) in dropped) // _TRIPLE.itemsize)
 
     def edges(self) -> np.ndarray:
-        blocks = b"".join(block for (block,) in self._db.execute("SELECT triples FROM edges"))
-        return np.frombuffer(blocks, _TRIPLE)
+        """Those whose last word is no delete, where the stream comes after the folder. Some may repeat."""
+        triples = self._triples("ORDER BY from_graph DESC, rowid")
+        deletes = triples[:, 1] < 0
+        if not deletes.any():
+            return triples
+        in_doubt = np.isin(triples[:, 0], triples[deletes, 0]) & np.isin(triples[:, 2], triples[deletes, 2])
+        latest_first = triples[in_doubt][::-1]
+        last_words = latest_first[np.unique(np.abs(latest_first), axis=0, return_index=True)[1]]
+        return np.concatenate([triples[~in_doubt], last_words[last_words[:, 1] > 0]])
+
+    def graph_edges(self) -> np.ndarray:
+        return self._triples("WHERE from_graph")
+
+    def _triples(self, clause: str) -> np.ndarray:
+        blocks = self._db.execute(f"SELECT rowid FROM edges {clause}").fetchall()
+        query = "SELECT triples FROM edges WHERE rowid = ?"
+        return np.frombuffer(b"".join(self._db.execute(query, row).fetchone()[0] for row in blocks), _TRIPLE)
+
+
+def _batches(found: Iterable[Any]) -> Iterator[Batch]:
+    batch: Batch = {}
+    size = 0
+    for each in found:
+        entity = batch[each[0]] = Stored._make(each[1:])
+        size += len(entity.id) + len(entity.features or b"") + len(entity.attrs or b"")
+        if size > _BATCH_BYTES or len(batch) == _BATCH_ENTITIES:
+            yield batch
+            batch, size = {}, 0
+    if batch:
+        yield batch
