@@ -1,4 +1,4 @@
-"""With no graph and no model, the first is learnt from what waits; later ones give records a second chance."""
+"""With no graph, the first model is learnt from what waits; later ones give records a second chance."""
 
 import json
 import signal

@@ -11,6 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from snapstream.errors import InputError
+from snapstream.kafka.cluster import Cluster
+from snapstream.kafka.writer import Writer
 from snapstream.model.rows import Rows, stacked
 from snapstream.wire.entities import check_source
 from snapstream.wire.features import Features, to_rows
@@ -18,6 +20,7 @@ from snapstream.wire.limits import MAX_VALUE_BYTES, Refusal
 from snapstream.wire.parsing import pack, pack_attrs
 from snapstream.wire.records import GRAPH_ORIGIN
 from trainer.graph.graph import Graph, edge_matrix
+from trainer.linking.publishing import publish_edges
 from trainer.service.store import Batch, Store
 from trainer.service.stored import Form, Stored, fields_of, pack_origin, vectors_of
 
@@ -138,14 +141,27 @@ def _graph(store: Store, form: Form | None, batches: Iterable[Batch], ignore: Se
 
 def relations_among(store: Store, rows: list[int]) -> dict[str, sparse.coo_array]:
     """The stored edges between these rows, which are numbered in this order."""
-    triples, names = store.edges(), store.relation_names()
+    triples = store.edges()
     numbers = np.full(max(store.last_row(), max(rows)) + 1, -1, np.int32)
     numbers[rows] = np.arange(len(rows))
     sources, targets = numbers[triples[:, 0]], numbers[triples[:, 2]]
     whole = np.flatnonzero((sources >= 0) & (targets >= 0))
-    whole = whole[triples[whole, 1].argsort(kind="stable")]
-    kinds, starts = np.unique(triples[whole, 1], return_index=True)
     return {
-        names[kind]: edge_matrix(sources[edges], targets[edges], len(rows))
-        for kind, edges in zip(kinds.tolist(), np.split(whole, starts[1:]), strict=False)
+        name: edge_matrix(sources[whole[edges]], targets[whole[edges]], len(rows))
+        for name, edges in _by_relation(store, triples[whole, 1])
     }
+
+
+def _by_relation(store: Store, relation_rows: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """Each relation's name, and the places where its row stands."""
+    order, names = relation_rows.argsort(kind="stable"), store.relation_names()
+    rows, starts = np.unique(relation_rows[order], return_index=True)
+    return zip(map(names.__getitem__, rows.tolist()), np.split(order, starts[1:]), strict=False)
+
+
+def publish_folder_edges(store: Store, cluster: Cluster, writer: Writer) -> None:
+    """For the linkers, and for `export graph`. A store that has never had a folder cannot speak for one."""
+    triples = store.graph_edges()
+    if len(triples) or store.note("graph folder"):
+        relations = ((name, triples[edges, ::2]) for name, edges in _by_relation(store, triples[:, 1]))
+        publish_edges(cluster, writer, relations, store.ids_by_row(int(triples.max(initial=0))))

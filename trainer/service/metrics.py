@@ -4,6 +4,8 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
+from itertools import product
+from typing import Literal, get_args
 
 from prometheus_client import Counter, Gauge
 
@@ -14,7 +16,13 @@ from snapstream.operations.delay import consumer_delay
 
 log = logging.getLogger(__name__)
 
+RefreshCause = Literal["first", "command", "source", "size", "growth", "drift", "timer"]
+
 REFRESHES = Counter("snapstream_refreshes", "Refreshes that have ended.", ["kind", "trigger", "outcome"])
+for _kind, _trigger in product(
+    ("light", "full"), get_args(RefreshCause)
+):  # So that a first failure is an increase.
+    REFRESHES.labels(_kind, _trigger, "failed")
 REJECTIONS = Counter("snapstream_rejections", "Candidate models that the gate turned down.", ["reason"])
 TRAINING = Gauge("snapstream_training", "1 while a refresh runs.")
 ROLLING_OUT = Gauge("snapstream_rolling_out", "1 while entities are being moved for a new model.")

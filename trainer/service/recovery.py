@@ -11,7 +11,7 @@ from trainer.service.store import Store
 
 log = logging.getLogger(__name__)
 
-WATCHED = ("er", "models", "edges", "entities")
+WATCHED = ("er", "models", "edges", "entities", "graph")
 _LIVE_COPY = "live.safetensors"
 
 

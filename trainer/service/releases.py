@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -112,8 +113,9 @@ class Releases:
             return
         if model.takes_records and request.action == "publish":
             self._second_chance.owe(model.version, self._second_chance.count_refresh())
-        yield from self._roll_out(model, request)
-        self._triggers.restart("full", self._triggers.mark())
+        yield from self._roll_out(
+            model, request, lambda: self._triggers.restart("full", self._triggers.mark())
+        )
 
     def _adopt(self, live: Live) -> Steps:
         current = self.membership.current
@@ -154,10 +156,7 @@ class Releases:
         self._triggers.restart("full", self._triggers.mark(coming=round(model.sizes.sum() / first.share)))
         self._triggers.rest("full", 0, has_failed=False)
         self._store.set_note("first model's offsets", first.offsets)
-        yield from self._roll_out(model, self._catalogue.pending if self._asks_refresh() else None)
-
-    def _asks_refresh(self) -> bool:
-        return self._catalogue.pending is not None and not self._catalogue.pending.version
+        yield from self._roll_out(model, None)
 
     def _refresh(self, trigger: Trigger, request: Request | None = None) -> Steps:
         log.info("Starting a %s refresh (%s): %s.", trigger.kind, trigger.cause, trigger.why)
@@ -176,16 +175,17 @@ class Releases:
                     return
                 yield False
         seconds_taken = time.monotonic() - began
+        restart = partial(self._triggers.restart, trigger.kind, mark, after_drift=trigger.cause == "drift")
         if model := self._passed(outcome, trigger):
             if live and model.takes_records and not outcome.same_homes:
                 self._second_chance.owe(model.version, number)
-            yield from self._roll_out(model, request, outcome.same_homes)
+            yield from self._roll_out(model, request, restart, outcome.same_homes)
         elif live is None:
             raise ModelError(f"The first model could not be trained: {outcome.detail}")
         else:
             log.warning("Keeping model %s (candidate %s): %s", live.version, outcome.verdict, outcome.detail)
             self._turn_down(request, outcome.detail)
-        self._triggers.restart(trigger.kind, mark, after_drift=trigger.cause == "drift")
+            restart()
         if trigger.cause not in ("first", "command"):
             self._triggers.rest(trigger.kind, seconds_taken, has_failed=model is None)
 
@@ -209,7 +209,13 @@ class Releases:
             raise ModelError(why)
         self._registry.record(replace(self._catalogue.live, request=request.id, refusal=why))
 
-    def _roll_out(self, model: Model, request: Request | None, same_homes: bool = False) -> Steps:
+    def _roll_out(
+        self,
+        model: Model,
+        request: Request | None,
+        on_live: Callable[[], None] = lambda: None,
+        same_homes: bool = False,
+    ) -> Steps:
         self._job = "rolling out"
         if self._store.form is None:
             self._store.form = Form.of(model)
@@ -217,6 +223,7 @@ class Releases:
         placer = Placer(model, self._ingest.er_partitions)
 
         def go_live() -> None:
+            on_live()
             self._store.set_note("columns", model.columns or self._store.note("columns"))
             self._store.commit()  # What was noted for this model must outlast a kill.
             live = self._catalogue.live

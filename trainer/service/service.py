@@ -17,7 +17,7 @@ from snapstream.registry.registry import Registry
 from trainer.graph.graph import Graph
 from trainer.service.cold_start import NOTHING_TO_LEARN
 from trainer.service.database import full_disk_explained
-from trainer.service.graphs import GraphFolder, store_folder, store_graph
+from trainer.service.graphs import GraphFolder, publish_folder_edges, store_folder, store_graph
 from trainer.service.ingest import Ingest
 from trainer.service.reconciler import Reconciler
 from trainer.service.recovery import WATCHED, check_owner, remade_topics, take_up_topics
@@ -29,6 +29,7 @@ from trainer.service.triggers import Policy
 
 log = logging.getLogger(__name__)
 
+_NEEDED = ("er", "edges", "graph", "dlq", "models")
 _IDLE_SECONDS = 0.1
 _CHORE_SECONDS = 2
 _STALL_SECONDS = 300
@@ -47,7 +48,7 @@ class Service:
         self._connection, self._policy, self._recipe = connection, policy, recipe
         with ExitStack() as parts:
             self._cluster = parts.enter_context(Cluster(connection))
-            self._cluster.require("er", "edges", "dlq", "models")
+            self._cluster.require(*_NEEDED)
             self._store = parts.enter_context(closing(Store(state)))
             check_owner(self._cluster, self._store)
             self._progress = parts.enter_context(ProgressReport(connection, connection.trainer_group))
@@ -96,13 +97,14 @@ class Service:
         return True
 
     def _wait_for_topics(self) -> None:
-        if missing := [self._connection.topic(name) for name in WATCHED if not self._cluster.exists(name)]:
+        names = sorted({*WATCHED, *_NEEDED})
+        if missing := [self._connection.topic(name) for name in names if not self._cluster.exists(name)]:
             log.error("%s was deleted; waiting for `snapstream topics create`.", " and ".join(missing))
-        while not all(map(self._cluster.exists, WATCHED)):
+        while not all(map(self._cluster.exists, names)):
             if self._stopping:
                 return
             time.sleep(0.5)
-        self._cluster.require("er", "edges", "dlq", "models")
+        self._cluster.require(*_NEEDED)
         check_owner(self._cluster, self._store)
 
     def _serve(self, graph: GraphFolder | Graph | None, once: bool) -> None:
@@ -123,6 +125,7 @@ class Service:
             if has_lost_members and store.count_live():
                 lease.members_are_lost()
             store.commit()
+            publish_folder_edges(store, cluster, writer)
             ingest = parts.enter_context(closing(Ingest(cluster, store, writer)))
             self._releases = Releases(
                 cluster, registry, lease, store, ingest, reconciler, self._policy, self._recipe

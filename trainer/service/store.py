@@ -190,6 +190,9 @@ class Store:
         """Gives a row to an id that has none yet, since an edge may come before its entities."""
         return self._rows(ids, "row, id FROM entities WHERE id", "entities (id, origin) VALUES (?, x'')")
 
+    def ids_by_row(self, last: int) -> list[str]:
+        return ["", *(name for (name,) in self._db.execute("SELECT id FROM entities WHERE row <= ?", [last]))]
+
     def known_rows(self, ids: Sequence[str]) -> dict[str, int]:
         return dict(self._select("id, row FROM entities WHERE id", ids))
 

@@ -3,11 +3,12 @@
 import time
 from dataclasses import dataclass
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from snapstream.model import Model
 from trainer.communities.count import count_due
 from trainer.projector.drift import DRIFT_THRESHOLD
+from trainer.service.metrics import RefreshCause
 from trainer.service.refresh import Kind
 from trainer.service.store import Store
 
@@ -34,7 +35,7 @@ class Policy:
 
 class Trigger(NamedTuple):
     kind: Kind
-    cause: Literal["first", "command", "source", "size", "growth", "drift", "timer"]
+    cause: RefreshCause
     why: str
 
 
