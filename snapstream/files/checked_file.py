@@ -10,7 +10,13 @@ import pyarrow as pa
 
 from snapstream.errors import InputError
 from snapstream.files.edges import Triple
-from snapstream.files.entities import ARRAY_SUFFIXES, attrs_beside, holds_records, read_entities
+from snapstream.files.entities import (
+    ARRAY_SUFFIXES,
+    attrs_beside,
+    holds_embeddings,
+    holds_records,
+    read_entities,
+)
 from snapstream.files.fields import field_text
 from snapstream.files.ids import Ids
 from snapstream.files.rdf import is_rdf
@@ -76,17 +82,26 @@ class CheckedFile:
                 yield from self._by_source(records)
             return
         model, options = self._model, self._options
-        for entities in read_entities(
-            self.path,
-            id_column=options.id_column,
-            features_column=options.features_column,
-            attrs_path=options.attrs or attrs_beside(self.path),
-            columns=model.columns if model else None,
-            width=model.width if model else None,
-        ):
-            yield EntityChunk(
-                entities.ids, entities.features, entities.attrs, entities.numbered, self._source
-            )
+        try:
+            for entities in read_entities(
+                self.path,
+                id_column=options.id_column,
+                features_column=options.features_column,
+                attrs_path=options.attrs or attrs_beside(self.path),
+                columns=model.columns if model else None,
+                width=model.width if model else None,
+            ):
+                yield EntityChunk(
+                    entities.ids, entities.features, entities.attrs, entities.numbered, self._source
+                )
+        except InputError as error:
+            if model and holds_records(self.path, options.id_column):
+                raise InputError(
+                    f"{error} It was read as vectors, since the live model takes those."
+                ) from None
+            if not model and options.records is None and not self.path.name.lower().endswith(ARRAY_SUFFIXES):
+                raise InputError(f"{error} It was read as vectors; for records, give --records.") from None
+            raise
 
     def _by_source(self, records: Records) -> Iterator[EntityChunk]:
         """Lines in the form of `entities` may each name their source, and so may a graph folder's records."""
@@ -115,15 +130,17 @@ class CheckedFile:
                     "Arrays, --attrs and --features-column are for vectors; leave out --records."
                 )
             records = False
-        elif records is None and is_rdf(path):
+        elif records is None and (is_rdf(path) or source_name(path) == "records"):
             records = True
+        elif records is None and holds_embeddings(path):
+            records = False
         if records is None:
             return model.takes_records if model else holds_records(path, options.id_column)
         if model and records != model.takes_records:
             given, taken = ("records", "vectors") if records else ("vectors", "records")
             raise InputError(
                 f"{path} is read as {given}, but the live model takes {taken}; send {given} under another "
-                "--prefix."
+                f"--prefix{'' if records else ', or give --records if its numbers are fields'}."
             )
         return records
 

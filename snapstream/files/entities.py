@@ -13,10 +13,10 @@ from scipy import sparse
 from snapstream.errors import InputError
 from snapstream.files.arrays import as_features, check_shape, load_dense, load_sparse
 from snapstream.files.attrs import Attrs, read_attrs
-from snapstream.files.feature_table import FeatureTable, table_holds_records
+from snapstream.files.feature_table import FeatureTable, is_list_of_numbers, table_holds_records
 from snapstream.files.ids import Ids, read_ids
 from snapstream.files.json_lines import JSON_SUFFIXES, JsonLines
-from snapstream.files.tables import CHUNK_ROWS, TABLE_SUFFIXES, rows_a_chunk
+from snapstream.files.tables import CHUNK_ROWS, TABLE_SUFFIXES, open_table, rows_a_chunk
 from snapstream.model.rows import Rows
 
 ARRAY_SUFFIXES = (".npy", ".npz")
@@ -95,14 +95,26 @@ def attrs_beside(path: Path) -> Path | None:
     return found[0] if found else None
 
 
+def holds_embeddings(path: Path) -> bool:
+    """Whether Parquet has a list of floats, or JSON a list of numbers named features."""
+    if path.name.lower().endswith(JSON_SUFFIXES):
+        first = next(JsonLines(path).raw_chunks(), [{}])[0].get("features")
+        return (
+            isinstance(first, list) and bool(first) and all(isinstance(each, int | float) for each in first)
+        )
+    if path.suffix.lower() != ".parquet":
+        return False
+    lists = filter(is_list_of_numbers, open_table(path).types)
+    return any(pa.types.is_floating(kind.value_type) for kind in lists)
+
+
 def holds_records(path: Path, id_column: str | None = None) -> bool:
     """Whether a file looks like records, not vectors."""
     name = path.name.lower()
     if name.endswith(ARRAY_SUFFIXES):
         return False
     if name.endswith(JSON_SUFFIXES):
-        first = next(JsonLines(path).raw_chunks(), [{}])[0].get("features")
-        return not (isinstance(first, list) and all(isinstance(each, int | float) for each in first))
+        return not holds_embeddings(path)
     if name.endswith(TABLE_SUFFIXES) and name.partition(".")[0] != "records":
         return table_holds_records(path, id_column)
     return True

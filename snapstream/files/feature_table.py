@@ -95,7 +95,7 @@ class FeatureTable:
 
     def _find_vectors(self, name: str | None) -> int | None:
         table = self.table
-        lists = [place for place in table.columns if _is_list_of_numbers(table.types[place])]
+        lists = [place for place in table.columns if is_list_of_numbers(table.types[place])]
         if name:
             place = self._named(name, "--features-column")
             if place not in lists:
@@ -205,9 +205,7 @@ class FeatureTable:
             return self.table.error(f"the feature {name!r} is empty; fill in a number", first_row + row)
         fix = f"write a plain finite one, like 1234{',' if self._decimal_comma else '.'}5"
         if row == first_row == 0:
-            fix += (
-                ", or move the column to the attrs, or name it with --id-column, or give the table as records"
-            )
+            fix += ", or move the column to the attrs, or name it with --id-column"
         return self.table.error(
             f"the feature {name!r} is {value!r:.60}, not a number; {fix}", first_row + row
         )
@@ -216,7 +214,7 @@ class FeatureTable:
 def table_holds_records(path: Path, id_column: str | None) -> bool:
     """Whether a table has no list of numbers, and some column of text besides its ids."""
     table = _open(path)
-    if any(_is_list_of_numbers(table.types[place]) for place in table.columns):
+    if any(is_list_of_numbers(table.types[place]) for place in table.columns):
         return False
     key = table.find(id_column or "id")
     if key is None and table.columns and ID_NAME.fullmatch(table.names[table.columns[0]]):
@@ -229,7 +227,7 @@ def _kind_of(table: Table, place: int) -> Literal["numbers", "text", "empty"]:
     if not isinstance(table, TextTable):
         kind = table.types[place]
         numeric = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
-        return "numbers" if any(test(kind) for test in numeric) else "text"
+        return "numbers" if any(test(kind) for test in numeric) else "empty" if kind == pa.null() else "text"
     cells = [row[place].lower() for row in table.sample if row[place]]
     numbers = sum(cell in ("true", "false") or bool(_NUMBER.fullmatch(cell)) for cell in cells)
     return "empty" if not cells else "numbers" if 2 * numbers > len(cells) else "text"
@@ -259,6 +257,6 @@ def _looks_like_ids(cells: pa.Array) -> bool:
     return padded or (len(cells) > 3 and bool((np.diff(cells.cast(pa.float64()).to_numpy()) == 1).all()))
 
 
-def _is_list_of_numbers(kind: pa.DataType) -> bool:
+def is_list_of_numbers(kind: pa.DataType) -> bool:
     is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
     return is_list and (pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type))

@@ -140,6 +140,7 @@ def test_a_table_of_numbers_is_records_where_the_model_or_the_user_says_so(syste
     assert "2 records" in run(system, "new.csv")
     np.save("two.npy", np.eye(2))
     assert "the live model takes records" in run(system, "two.npy")
+    assert "the live model takes records" in run(system, "-", stdin='{"id": 1, "features": [0.5, 1]}')
 
 
 def test_a_column_of_text_is_an_attr_where_the_model_takes_vectors(system, live):
@@ -148,3 +149,5 @@ def test_a_column_of_text_is_an_attr_where_the_model_takes_vectors(system, live)
     Path("noted.csv").write_text(f"id,{header},Remarks\na,{','.join(map(str, values))},checked\n")
     assert "1 entities" in run(system, "noted.csv")
     assert entities(system)["a"]["attrs"] == {"Remarks": "checked"}
+    Path("people.csv").write_text("id,name\n1,Ann\n")
+    assert "since the live model takes those" in run(system, "people.csv")

@@ -1,8 +1,11 @@
 """From the bytes of a followed topic to changes. The events have the shapes that Debezium 3.3 writes."""
 
+import base64
 import json
+import threading
 from datetime import date
 from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -172,3 +175,28 @@ def test_a_registry_that_is_down_stops_us_and_refuses_nothing():
     client = SchemaRegistryClient({"url": f"http://127.0.0.1:{free_port()}", "max.retries": 0})
     with pytest.raises(BrokerError, match="Cannot get schema 1"):
         changes((b"\0\0\0\0\1a", None), avro=RegistryAvro(client))
+
+
+def test_a_registry_is_asked_once_with_the_url_s_password():
+    asked = []
+
+    class Registry(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(base64.b64decode(self.headers["Authorization"].split()[1]))
+            is_known = self.path.startswith("/schemas/ids/1")
+            schema = {"schema": json.dumps(record_of("Row", name="string"))}
+            self.send_response(200 if is_known else 401)
+            self.end_headers()
+            self.wfile.write(
+                json.dumps(schema if is_known else {"error_code": 401, "message": "No"}).encode()
+            )
+
+    with HTTPServer(("127.0.0.1", 0), Registry) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        avro = RegistryAvro.at(f"http://me:secret@127.0.0.1:{server.server_port}")
+        assert changes(*[(b"7", b"\0\0\0\0\1\6Ann")] * 2, avro=avro) == [Change("7", {"name": "Ann"})] * 2
+        assert asked == [b"me:secret"]
+        with pytest.raises(BrokerError, match="401") as denied:
+            avro.decode(b"\0\0\0\0\2a")
+        assert "secret" not in str(denied.value)
+        server.shutdown()
