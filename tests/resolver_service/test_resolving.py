@@ -87,8 +87,7 @@ def test_verdicts_and_entity_ids_outlast_a_kill_a_lost_folder_and_a_second_resol
     pipeline.send_raw("verdicts", [(None, b'{"a": "a/5", "b": "b/5", "smae": false}')])
     before = settled(pipeline)
     assert clusters(before) == offline_clusters(records, [Verdict(*each) for each in verdicts])
-    assert {"a/0"} in clusters(before) and {"a/2", "b/2"} in clusters(before)
-    assert before["a/1"]["entity"] == before["a/90"]["entity"] == before["a/91"]["entity"]
+    assert all(each in clusters(before) for each in [{"a/0"}, {"a/2", "b/2"}, {"a/1", "b/1", "a/90", "a/91"}])
     assert before["a/91"]["matches"][0] == {"id": "a/90", "probability": 1, "verdict": True}
     contradiction, unreadable = (read_notes(each.headers.items()) for each in pipeline.read("dlq"))
     assert (contradiction["error"], unreadable["error"]) == ("contradiction", "bad_verdict")
@@ -120,18 +119,19 @@ def test_verdicts_and_entity_ids_outlast_a_kill_a_lost_folder_and_a_second_resol
 def test_known_vectors_are_resolved_with_their_duplicates_and_with_arrivals(system, live, tmp_path):
     graph = small_graph()
     folder, features = save_graph(graph, tmp_path / "graph"), graph.features.copy()
-    features[1] = features[0] * 1.001
+    features[100:120] = features[200:220] + rows(20, 3) * 0.01
     np.save(folder / "features.npy", features)
     system.run("trainer", "--state", tmp_path / "trainer", "--graph", folder, "--once")
     for role in ("worker", "match"):
         system.start(role)
     start_resolver(system, "--no-page")
     known = list(graph.ids)
-    together(system, known[0], known[1])
+    together(system, known[100], known[200])
 
     copies = features[10:30] + rows(20, 1) * 0.01
     system.send(names(20, "copy") + names(20, "new"), np.vstack([copies, rows(20, 2)]))
     found = clusters(settled(system))
     assert table(system).keys() == {*known, *names(20, "copy"), *names(20, "new")}
     expected = {frozenset([f"copy{number}", known[10 + number]]) for number in range(20)}
-    assert {each for each in found if len(each) > 1} == expected | {frozenset(known[:2])}
+    expected |= set(map(frozenset, zip(known[100:120], known[200:220], strict=True)))
+    assert {each for each in found if len(each) > 1} == expected

@@ -1,92 +1,82 @@
-"""Runs a scenario through a broker, the trainer, a worker process and a matcher process."""
+"""The demo's topics, and the roles that run on them."""
 
 import os
 import secrets
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from snapstream.brokers.embedded import EmbeddedBroker
-from snapstream.clients.producer import Producer
-from snapstream.errors import BrokerError
+from snapstream.closing import Closing
 from snapstream.kafka.cluster import Cluster
 from snapstream.kafka.connection import Connection
-from snapstream.model import Model
-from snapstream.registry.registry import Registry
-from trainer.demo.scenario import Scenario
-from trainer.service.refresh import Recipe
-from trainer.service.service import Service
-from trainer.service.triggers import Policy
+from snapstream.operations.supervisor import Supervisor
+from snapstream.operations.wait import wait_until_resolved
+from snapstream.resolver.explanation import shortened
+from snapstream.resolver.page.settings import PageSettings
 
 _EMBEDDED_PARTITIONS = 32
 _PARTITIONS = 4
-_STALL_SECONDS = 90
+_PATIENCE_SECONDS = 1800
+_TITLE_WIDTH = 90
 
 
 def say(step: str) -> None:
     print(step, file=sys.stderr, flush=True)
 
 
-@contextmanager
-def demo_topics(given: Connection | None) -> Iterator[Cluster]:
+def shown(title: object) -> str:
+    return shortened(str(title), _TITLE_WIDTH)
+
+
+class DemoPipeline(Closing):
     """New topics on the embedded broker or, under a prefix of their own, on the user's."""
-    with ExitStack() as stack:
-        if given is None:
-            connection = stack.enter_context(EmbeddedBroker()).create_topics("demo", _EMBEDDED_PARTITIONS)
-        else:
-            connection = replace(given, prefix=f"{given.prefix}-demo-{secrets.token_hex(3)}")
-        cluster = stack.enter_context(Cluster(connection))
-        if given:
-            cluster.create_topics(_PARTITIONS)
-        yield cluster
 
+    def __init__(self, given: Connection | None, page_port: int | None = None) -> None:
+        """Without a port, there is no page."""
+        self.page, self.resolver_options = "", ["--no-page"]
+        if page_port is not None:
+            settings = PageSettings(port=page_port)
+            with settings.listen() as listener:  # So that a port in use is named before any work is done.
+                self.page = settings.address(listener)
+                self.resolver_options = ["--page-port", str(listener.getsockname()[1])]
+        self.is_embedded = given is None
+        with ExitStack() as parts:
+            if given is None:
+                connection = parts.enter_context(EmbeddedBroker()).create_topics("demo", _EMBEDDED_PARTITIONS)
+            else:
+                connection = replace(given, prefix=f"{given.prefix}-demo-{secrets.token_hex(3)}")
+            self.connection, self.cluster = connection, parts.enter_context(Cluster(connection))
+            if given:
+                self.cluster.create_topics(_PARTITIONS)
+            self.state = Path(parts.enter_context(tempfile.TemporaryDirectory(prefix="snapstream-demo-")))
+            plain = {name: value for name, value in os.environ.items() if not name.startswith("SNAPSTREAM_")}
+            self.supervisor = parts.enter_context(
+                Supervisor(connection, plain | {"SNAPSTREAM_LOG_LEVEL": "warning"})
+            )
+            self._parts = parts.pop_all()
 
-def stream(cluster: Cluster, scenario: Scenario, model: Model) -> None:
-    connection, arrivals = cluster.connection, scenario.arrivals
-    say(f"Publishing model {model.version}, and placing the known entities.")
-    with Registry(cluster) as registry:
-        registry.upload(model)
-        registry.order("publish", model.version)
-    with (
-        tempfile.TemporaryDirectory(prefix="snapstream-demo-") as state,
-        closing(Service(connection, Path(state), Policy(), Recipe())) as trainer,
-    ):
-        trainer.run(scenario.known, once=True)
+    def close(self) -> None:
+        self._parts.close()
 
-    say(f"Streaming {len(arrivals):,} arrivals through a worker and a matcher.")
-    with _process(connection, "worker") as worker, _process(connection, "match") as matcher:
-        with Producer(connection) as producer:
-            producer.send_many(arrivals.ids, arrivals.features, arrivals.attrs)
-        _until_consumed(cluster, "entities", connection.worker_group, worker)
-        _until_consumed(cluster, "er", connection.matcher_group, matcher)
+    @property
+    def hint(self) -> str:
+        """For when records are missing."""
+        advice = " The embedded broker keeps only 5 MB a partition; give a real one with --broker."
+        return advice if self.is_embedded else ""
 
+    def wait(self, with_links: bool = False) -> None:
+        wait_until_resolved(self.cluster, _PATIENCE_SECONDS, lambda _: self.supervisor.tend(), with_links)
 
-@contextmanager
-def _process(connection: Connection, command: str) -> Iterator[subprocess.Popen[bytes]]:
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("SNAPSTREAM_")}
-    arguments = [sys.executable, "-m", "snapstream", command, "--log-level", "warning"]
-    with subprocess.Popen(arguments, env=environment | connection.as_variables()) as process:
-        try:
-            yield process
-            process.terminate()
-            process.wait(15)
-        finally:
-            process.kill()
-            process.wait()
-
-
-def _until_consumed(cluster: Cluster, name: str, group: str, process: subprocess.Popen[bytes]) -> None:
-    ends = cluster.offsets(name)
-    left, moved_at = None, time.monotonic()
-    while left != 0:
-        done = {key: entry.offset for key, entry in cluster.committed(group, name).items()}
-        if left != (left := sum(end - done.get(key, 0) for key, end in ends.items())):
-            moved_at = time.monotonic()
-        if process.poll() is not None or time.monotonic() - moved_at > _STALL_SECONDS:
-            raise BrokerError(f"The group {group} stopped with {left:,} records to go; see its log above.")
-        time.sleep(0.1)
+    def serve(self) -> None:
+        print(f"\nThe page is at {self.page}\nOther commands reach these topics with", end=" ")
+        print(
+            f"--broker {self.connection.broker} --prefix {self.connection.prefix}. Ctrl-C ends it.",
+            flush=True,
+        )
+        while True:
+            self.supervisor.tend()
+            time.sleep(0.2)

@@ -1,24 +1,29 @@
-"""What the demo streams: a folder's own arrivals, or a fifth of its entities."""
+"""What the demo of a graph folder streams: a folder's own arrivals, or a fifth of its entities."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from snapstream.files.entities import Entities
 from trainer.evaluation.holdout import hold_out
-from trainer.graph.folder import load_arrivals, load_labels, load_matches
+from trainer.graph.folder import load_arrivals, load_arriving_records, load_labels, load_matches
 from trainer.graph.graph import Graph
 from trainer.graph.labels import class_count
 
-EXAMPLE = Path(__file__).with_name("dblp-acm")
+
+class Streamed(NamedTuple):
+    ids: Sequence[str]
+    features: Any
+    """None for records."""
+    attrs: Any
 
 
 @dataclass(frozen=True)
 class Scenario:
     known: Graph
-    arrivals: Entities
+    arrivals: Streamed
     classes: int | None
     labels: np.ndarray | None = None
     """Of the arrivals, for scoring."""
@@ -30,11 +35,14 @@ def load_scenario(folder: Path, seed: int) -> Scenario:
     graph = Graph.load(folder)
     labels = load_labels(folder, graph)
     classes = class_count(labels)
-    if arrivals := load_arrivals(folder, columns=graph.columns):
-        return Scenario(graph, arrivals, classes, matches=load_matches(folder, graph, arrivals))
+    if graph.takes_records:
+        if records := load_arriving_records(folder):
+            arrivals = Streamed(records.ids, None, records.fields)
+            return Scenario(graph, arrivals, classes, matches=load_matches(folder, graph, records))
+    elif vectors := load_arrivals(folder, columns=graph.columns):
+        arrivals = Streamed(vectors.ids, vectors.features, vectors.attrs)
+        return Scenario(graph, arrivals, classes, matches=load_matches(folder, graph, vectors))
     known, _, rows = hold_out(graph, seed)
     held = graph.subgraph(rows)
-    attrs: Any = held.attrs
-    return Scenario(
-        known, Entities(held.ids, held.features, attrs), classes, None if labels is None else labels[rows]
-    )
+    arrivals = Streamed(held.ids, None if held.takes_records else held.features, held.attrs)
+    return Scenario(known, arrivals, classes, None if labels is None else labels[rows])

@@ -26,7 +26,7 @@ class Bin:
 
 
 @dataclass
-class Counts:
+class StoreCounts:
     records: int
     entities: int
     merged_entities: int
@@ -72,14 +72,14 @@ class SystemView:
 
 @dataclass
 class Overview:
-    counts: Counts
+    counts: StoreCounts
     system: SystemView
     threshold: float
     learnt_at: float | None
     learnt_from: int
 
 
-def count_store(store: ResolverStore) -> Counts:
+def count_store(store: ResolverStore) -> StoreCounts:
     each_size = "SELECT count(*) AS size FROM records WHERE entity IS NOT NULL GROUP BY entity"
     found = store.query(f"SELECT size, count(*) FROM ({each_size}) GROUP BY size")
     sizes = []
@@ -101,7 +101,7 @@ def count_store(store: ResolverStore) -> Counts:
     entities = sum(count for _, count in found)
     ((verdicts,),) = store.query("SELECT count(*) FROM verdicts")
     records = sum(size * count for size, count in found)
-    return Counts(records, entities, entities - sizes[0].count, verdicts, sizes, probabilities)
+    return StoreCounts(records, entities, entities - sizes[0].count, verdicts, sizes, probabilities)
 
 
 def ask_kafka(connection: Connection) -> SystemView:

@@ -15,7 +15,7 @@ from fastapi import Depends, Request
 
 from snapstream.kafka.connection import Connection
 from snapstream.resolver.page.index import PageIndex
-from snapstream.resolver.page.overview import Counts, Overview, ask_kafka, count_store
+from snapstream.resolver.page.overview import Overview, StoreCounts, ask_kafka, count_store
 from snapstream.resolver.page.steering import Steering
 from snapstream.resolver.service.lookup import Lookup
 from snapstream.resolver.service.store import DELETED, ResolverStore
@@ -108,7 +108,7 @@ class Site:
         with ResolverStore(self._folder, writable=False) as store, store.snapshot():
             yield Lookup(store)
 
-    def _count(self) -> Counts:
+    def _count(self) -> StoreCounts:
         with self.lookup() as lookup:
             return count_store(lookup.store)
 

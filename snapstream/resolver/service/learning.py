@@ -20,7 +20,7 @@ from snapstream.resolver.service import metrics
 from snapstream.resolver.service.children import end_child, start_child
 from snapstream.resolver.service.entities import Cluster, EntityTable
 from snapstream.resolver.service.rounds import Learnt, RoundOrders, Slice
-from snapstream.resolver.service.schedule import Round, Schedule
+from snapstream.resolver.service.schedule import Round, RoundSchedule
 from snapstream.resolver.service.store import DECIDED, DELETED, WAITING, ResolverStore
 from snapstream.resolver.weights import Weights
 
@@ -34,7 +34,7 @@ class Learning(Closing):
         self._store, self._table = store, table
         self._orders = RoundOrders(folder, threshold, [])
         self._weights = stored_weights(store)
-        self._schedule = Schedule(
+        self._schedule = RoundSchedule(
             Round(**store.note("round", {})) if self._weights else Round(), time.monotonic()
         )
         self._child: subprocess.Popen[bytes] | None = None

@@ -22,7 +22,7 @@ class Round(msgspec.Struct):
     ended: float = 0
 
 
-class Schedule:
+class RoundSchedule:
     """`change` is the store's count of changes. A verdict or a new setting asks for a round."""
 
     def __init__(self, last: Round, now: float) -> None:

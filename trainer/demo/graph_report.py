@@ -10,39 +10,40 @@ from snapstream.errors import SnapstreamError
 from snapstream.kafka.cluster import Cluster
 from snapstream.model import Model
 from snapstream.operations.tail import tail_records
+from snapstream.resolver.service.from_topics import read_resolved
 from snapstream.wire.er import ErRecord, decode_er
 from snapstream.wire.lp import unpack_lp
 from snapstream.wire.matches import Candidate, Matches
+from trainer.demo.pipeline import shown
 from trainer.demo.scenario import Scenario
 from trainer.evaluation.scores import accuracy, nmi
 
 _SHOWN_PAIRS = 3
-_TITLE_WIDTH = 90
 
 
 class Readback:
     def __init__(self, cluster: Cluster, scenario: Scenario, model: Model) -> None:
         self._scenario, self._model = scenario, model
-        self._is_embedded = "Embedded" in cluster.connection.admin_client
         self._er: dict[str, list[ErRecord]] = defaultdict(list)
         for record in tail_records(cluster, "er"):
             if isinstance(message := decode_er(record, model.width), ErRecord):
                 self._er[message.role].append(message)
         self._lp = [unpack_lp(record.value or b"") for record in tail_records(cluster, "lp")]
+        self._resolved = read_resolved(cluster)
         self._refused = sum(1 for _ in tail_records(cluster, "dlq"))
         self._found: dict[str, list[Candidate]] = defaultdict(list)
         for record in tail_records(cluster, "matches"):
             result = msgspec.json.decode(record.value or b"", type=Matches)
             self._found[result.id] += result.candidates
-        self._homes = dict(
-            zip(scenario.arrivals.ids, model.assign(scenario.arrivals.features).tolist(), strict=True)
-        )
+        ids, features, attrs = scenario.arrivals
+        homes = model.assign(attrs if features is None else features)
+        self._homes = dict(zip(ids, homes.tolist(), strict=True))
         self._places = {member.id: member.community for member in self._er["member"]}
         self._routes: dict[str, set[int | None]] = defaultdict(set)
         for routed in self._er["home"] + self._er["probe"]:
             self._routes[routed.id].add(routed.community)
 
-    def prove(self) -> None:
+    def prove(self, hint: str = "") -> None:
         once_each = Counter(self._homes.items())
         promises = {
             "one home record in its model.assign community": Counter(
@@ -51,6 +52,7 @@ class Readback:
             == once_each,
             "one lp record": Counter((each.id, each.community) for each in self._lp) == once_each,
             "a result on matches": self._found.keys() == self._homes.keys(),
+            "a row on resolved": self._resolved.keys() >= self._homes.keys(),
         }
         broken = [f"not every arrival has {promise}" for promise, kept in promises.items() if not kept]
         if self._places.keys() != set(self._scenario.known.ids):
@@ -60,10 +62,7 @@ class Readback:
         if self._refused:
             broken.append(f"{self._refused:,} arrivals were refused")
         if broken:
-            hint = " The embedded broker keeps only 5 MB a partition; give a real one with --broker."
-            raise SnapstreamError(
-                f"The counts disagree: {', and '.join(broken)}.{hint if self._is_embedded else ''}"
-            )
+            raise SnapstreamError(f"The counts disagree: {', and '.join(broken)}.{hint}")
 
     def lines(self) -> Iterator[str]:
         scenario, known = self._scenario, len(self._scenario.known)
@@ -71,13 +70,15 @@ class Readback:
         sizes = Counter(self._places.values())
         compared = np.mean([sum(map(sizes.__getitem__, routes)) for routes in self._routes.values()]) / known
         yield f"Model     {self._model.communities} communities from {known:,} known entities"
-        yield f"In        {len(self._homes):,} arrivals, as features alone"
+        yield f"In        {len(self._homes):,} arrivals, without edges"
         yield (
             f"Out       er: {counts['home']:,} home, {counts['probe']:,} probe, {counts['member']:,} member; "
             f"lp: {len(self._lp):,}; dlq: {self._refused}"
         )
         yield "Checked   each arrival has one home and one lp record, where model.assign puts it"
         yield f"Compared  each arrival with {compared:.1%} of the known entities, on average"
+        entities = len({each.entity for each in self._resolved.values()})
+        yield f"Resolved  {len(self._resolved):,} known entities and arrivals, to {entities:,} entities"
         if scenario.labels is not None and (scenario.labels >= 0).any():
             homes = np.array(list(self._homes.values()))
             scores = [100 * score(scenario.labels, homes) for score in (accuracy, nmi)]
@@ -100,9 +101,5 @@ class Readback:
         # The lowest scores, since those are the pairs whose titles differ.
         for score, row, best in found[:_SHOWN_PAIRS]:
             title = arrivals.attrs[row].get("title") if arrivals.attrs else None
-            yield f"\n  {score:.2f}  {_shown(title or arrivals.ids[row])}"
-            yield f"        {_shown(best.attrs.get('title') or best.id)}"
-
-
-def _shown(title: object) -> str:
-    return "".join(filter(str.isprintable, str(title)))[:_TITLE_WIDTH]
+            yield f"\n  {score:.2f}  {shown(title or arrivals.ids[row])}"
+            yield f"        {shown(best.attrs.get('title') or best.id)}"
