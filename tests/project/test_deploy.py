@@ -25,7 +25,8 @@ TEXT = "\n".join(path.read_text() for path in DEPLOY.rglob("*") if path.is_file(
 
 
 def metric_names(text):
-    return {re.sub("_(bucket|sum|count)$", "", name) for name in re.findall(r"snapstream_[a-z_]+", text)}
+    names = set(re.findall(r"snapstream_[a-z_]+", text)) - {"snapstream_client"}  # That is a wheel.
+    return {re.sub("_(bucket|sum|count)$", "", name) for name in names}
 
 
 def test_the_metrics_in_deploy_exist_and_the_docs_list_them_all():
