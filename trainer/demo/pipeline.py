@@ -12,11 +12,11 @@ from pathlib import Path
 from snapstream.brokers.embedded import EmbeddedBroker
 from snapstream.closing import Closing
 from snapstream.kafka.cluster import Cluster
-from snapstream.kafka.connection import Connection
+from snapstream.kafka.connection import Connection, variable
 from snapstream.operations.supervisor import Supervisor
 from snapstream.operations.wait import wait_until_resolved
 from snapstream.resolver.explanation import shortened
-from snapstream.resolver.page.settings import PageSettings
+from snapstream.resolver.page.process import ADDRESS_FILE
 
 _EMBEDDED_PARTITIONS = 32
 _PARTITIONS = 4
@@ -37,12 +37,7 @@ class DemoPipeline(Closing):
 
     def __init__(self, given: Connection | None, page_port: int | None = None) -> None:
         """Without a port, there is no page."""
-        self.page, self.resolver_options = "", ["--no-page"]
-        if page_port is not None:
-            settings = PageSettings(port=page_port)
-            with settings.listen() as listener:  # So that a port in use is named before any work is done.
-                self.page = settings.address(listener)
-                self.resolver_options = ["--page-port", str(listener.getsockname()[1])]
+        self.resolver_options = ["--no-page"] if page_port is None else ["--page-port", str(page_port)]
         self.is_embedded = given is None
         with ExitStack() as parts:
             if given is None:
@@ -72,11 +67,11 @@ class DemoPipeline(Closing):
         wait_until_resolved(self.cluster, _PATIENCE_SECONDS, lambda _: self.supervisor.tend(), with_links)
 
     def serve(self) -> None:
-        print(f"\nThe page is at {self.page}\nOther commands reach these topics with", end=" ")
-        print(
-            f"--broker {self.connection.broker} --prefix {self.connection.prefix}. Ctrl-C ends it.",
-            flush=True,
-        )
+        page = (self.state / "resolver" / ADDRESS_FILE).read_text().strip()
+        names = ["broker", "prefix", *(["admin_client"] if self.is_embedded else [])]
+        settings = " ".join(f"{variable(name)}={getattr(self.connection, name)}" for name in names)
+        print(f"\nFor other commands to reach these topics:\n  export {settings}")
+        print(f"\nThe page is at {page}\nCtrl-C ends it.", flush=True)
         while True:
             self.supervisor.tend()
             time.sleep(0.2)

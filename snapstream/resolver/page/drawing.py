@@ -2,7 +2,8 @@
 
 import re
 import time
-from itertools import accumulate
+from itertools import accumulate, groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from scipy.special import logit
@@ -33,8 +34,12 @@ def _shortened(value: str) -> str:
 
 
 def _marked(value: str, shared: set[str]) -> Marked:
-    pieces = enumerate(_WORD.split(value))
-    return [(text, place % 2 == 1 and text.casefold() not in shared) for place, text in pieces if text]
+    pieces = _WORD.split(value)
+    marks = [place % 2 == 1 and text.casefold() not in shared for place, text in enumerate(pieces)]
+    for gap in range(2, len(pieces) - 1, 2):
+        marks[gap] = marks[gap - 1] and marks[gap + 1]
+    runs = groupby(zip(pieces, marks, strict=True), itemgetter(1))
+    return [(text, mark) for mark, run in runs if (text := "".join(map(itemgetter(0), run)))]
 
 
 class Bar(NamedTuple):

@@ -39,7 +39,8 @@ class StoreCounts:
 @dataclass
 class RoleView:
     role: str
-    running: int
+    running: int | None
+    """How many processes. Null where the broker cannot tell, as the demo's cannot."""
     lag: int
     busy_with: str
 
@@ -105,7 +106,7 @@ def count_store(store: ResolverStore) -> StoreCounts:
 
 
 def ask_kafka(connection: Connection) -> SystemView:
-    view = SystemView([], None, [])
+    view, knows_members = SystemView([], None, []), "Embedded" not in connection.admin_client
     try:
         with Cluster(connection) as cluster:
             with Registry(cluster) as registry:
@@ -114,7 +115,8 @@ def ask_kafka(connection: Connection) -> SystemView:
                     view.model = ModelView(live.version, takes, live.communities, live.published)
             for role in own_roles(connection).values():
                 state = read_state(cluster, role, end_offsets(cluster, role))
-                view.roles.append(RoleView(role.name, state.running, state.lag, state.busy_with))
+                running = state.running if role.is_one_process or knows_members else None
+                view.roles.append(RoleView(role.name, running, state.lag, state.busy_with))
             for record in reversed(list(tail_records(cluster, "dlq", last=_REFUSALS))):
                 notes, key = read_notes(record.headers), (record.key or b"")[:200].decode(errors="replace")
                 topic = notes.get("topic", "").rpartition(".")[2]

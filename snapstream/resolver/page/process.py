@@ -14,7 +14,7 @@ from snapstream.resolver.service.children import end_child, start_child
 
 log = logging.getLogger(__name__)
 
-INDEX_FILE = "page.sqlite"
+INDEX_FILE, ADDRESS_FILE = "page.sqlite", "page.url"
 _RESTART_SECONDS = 5
 
 
@@ -53,9 +53,11 @@ def page_served(connection: Connection, folder: Path, settings: PageSettings | N
 
         keeper = threading.Thread(target=keep_running, name="page", daemon=True)
         keeper.start()
+        (folder / ADDRESS_FILE).write_text(f"{settings.address(listener)}\n")
         log.info("The page is at %s", settings.address(listener))
         try:
             yield
         finally:
             closed.set()
             keeper.join()
+            (folder / ADDRESS_FILE).unlink(missing_ok=True)

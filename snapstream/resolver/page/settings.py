@@ -36,9 +36,9 @@ class PageSettings:
         try:
             return socket.create_server((self.host, self.port), family=family)
         except OSError as error:
+            cause = str(error.strerror).partition(" (while")[0]
             raise SettingsError(
-                f"The page cannot listen on {self.host}:{self.port}: {error.strerror}; "
-                "choose another --page-port."
+                f"The page cannot listen on {self.host}:{self.port}: {cause}; choose another --page-port."
             ) from None
 
     def address(self, listener: socket.socket) -> str:

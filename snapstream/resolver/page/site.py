@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 
-_LINKS, _ANSWERS = 10, 10
+_LINKS, _ANSWERS = 6, 8
 _TIME_SHARE = 0.1
 
 
