@@ -9,7 +9,7 @@ from rapidfuzz.process import cpdist
 
 from snapstream.resolver.frequencies import FieldFrequencies
 from snapstream.resolver.sparse_rows import dots, pair_keys, products, reduce_rows, split_keys, with_values
-from snapstream.resolver.table import Table
+from snapstream.resolver.table import ValueTable
 
 _EQUAL = 16
 _RARITY_STEP = 0.7
@@ -76,9 +76,10 @@ def _features(patterns: Patterns) -> np.ndarray:
 PATTERNS = _patterns()
 FEATURES = _features(PATTERNS)
 """Patterns x features. With weights of 0 or more, agreement never counts against a pair."""
+NUMBER_CONFLICT = -2  # Its place among the features.
 
 
-def agreements(table: Table, field: FieldFrequencies, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def agreements(table: ValueTable, field: FieldFrequencies, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     patterns = np.zeros(len(a), np.uint16)
     if (column := table.columns.get(field.name)) is None:
         return patterns
@@ -94,7 +95,7 @@ def agreements(table: Table, field: FieldFrequencies, a: np.ndarray, b: np.ndarr
 
 
 def _compare(
-    table: Table, field: FieldFrequencies, values: np.ndarray, x: np.ndarray, y: np.ndarray
+    table: ValueTable, field: FieldFrequencies, values: np.ndarray, x: np.ndarray, y: np.ndarray
 ) -> np.ndarray:
     """The patterns of `values[x]` and `values[y]`."""
     trigrams = table.trigrams[values]

@@ -61,7 +61,7 @@ def candidate_pairs(
     keys = [np.zeros(0, np.int64)]
     for queries, members, count in searches:
         if len(queries) and len(members):
-            search = _nearest_dense if isinstance(matrix, np.ndarray) else _nearest_sparse
+            search = _nearest_dense if isinstance(matrix, np.ndarray) else nearest_sparse
             found = search(matrix[queries], matrix[members], min(count + _SPARE, len(members)))
             for rows, columns in progress.track(found, "Searching", -(-len(queries) // _CHUNK_ROWS)):
                 keys.append(pair_keys(queries[rows], members[columns]))
@@ -93,7 +93,7 @@ def _word_pairs(words: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array((weights, (rows[first], columns.astype(np.int32))), (words.shape[0], width))
 
 
-def _nearest_sparse(queries: sparse.csr_array, members: sparse.csr_array, count: int) -> Found:
+def nearest_sparse(queries: sparse.csr_array, members: sparse.csr_array, count: int) -> Found:
     """Each query looks up its rarest tokens, until it has visited its share of members."""
     holders = np.bincount(members.indices, minlength=members.shape[1])
     tokens = np.flatnonzero(holders)

@@ -8,15 +8,19 @@ maximisation finds the share of records that have a partner.
 import numpy as np
 from scipy.special import expit
 
+from snapstream.resolver.agreement import PATTERNS
 from snapstream.resolver.evidence import Evidence
 from snapstream.resolver.regression import fit_logistic
 from snapstream.resolver.rivals import Ranking
 from snapstream.resolver.scorer import Scorer
 
-_ROUNDS = 10
+_ROUNDS = 20
 _MOST_RECORDS = 12_000
 _MOST_PARTNERED = 0.95
-_STRENGTH = 1.0
+_STRENGTH = 0.5
+_CLEAR = 0.55
+_SLACK = 4
+_DISAGREEING = 0.75
 
 
 def learn_from_decoys(evidence: Evidence, ranking: Ranking, sources: np.ndarray) -> Scorer:
@@ -47,7 +51,9 @@ def learn_from_decoys(evidence: Evidence, ranking: Ranking, sources: np.ndarray)
         features, np.append(none + 1, none), np.ones(len(features)), prior=prior, strength=_STRENGTH
     )
     right = 1 - np.exp(-np.maximum(of_bests @ fitted, 0))
+    kinds, limits = _limits(evidence[bests], leads[:, bests])
     for _ in range(_ROUNDS):
+        right *= np.minimum(limits / np.maximum(np.bincount(kinds, right), 1e-9), 1)[kinds]
         partnered = np.bincount(direction, right)[direction] / np.bincount(direction)[direction]
         alone = 1 - np.minimum(partnered, _MOST_PARTNERED)
         # Every record shows one wrong best candidate, and they count as often as records are alone.
@@ -58,3 +64,21 @@ def learn_from_decoys(evidence: Evidence, ranking: Ranking, sources: np.ndarray)
         )
         right = expit(of_bests @ fitted)
     return Scorer(True, fitted)
+
+
+def _limits(bests: Evidence, leads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair's kind, by the fields in which it disagrees, and how many matches of each kind are credible.
+
+    Strangers who share one rare value also stand out from their decoys. But they disagree in more fields at
+    once than the clear matches, if there are any, would lead one to expect.
+    """
+    clear = (bests.cosine > _CLEAR) & (leads.min(axis=0) > 0.05)
+    against = (PATTERNS.present & (PATTERNS.similarity < _DISAGREEING))[bests.patterns]
+    disagreeing, compared = against[:, clear].sum(axis=1), (bests.patterns[:, clear] > 0).sum(axis=1)
+    odds = np.clip((disagreeing + 1) / (compared - disagreeing + 5), 0.1, 1)
+    _, firsts, kinds = np.unique(
+        2 ** np.arange(len(against)) @ against, return_index=True, return_inverse=True
+    )
+    fields = against[:, firsts].T
+    limits = _SLACK * (clear.sum() + 1) * np.exp(fields @ np.log(odds))
+    return kinds, np.where(fields.any(axis=1), limits, np.inf)

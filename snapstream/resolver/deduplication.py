@@ -26,6 +26,8 @@ _GROWTH = 3
 """A kind of pair is taken to match while it is not this many times as common as earlier matches predict."""
 _LINKED = 0.45
 _LEEWAY = 0.5
+_SEVERAL_WORDS = 30  # One field of this length holds more evidence than its rarest part shows.
+_FEW_MATCHES = 30  # Fewer count for more, or the prior would outweigh them.
 
 
 def learn_duplicates(
@@ -44,16 +46,18 @@ def learn_duplicates(
     matched = seeds & ~barred
     if fields and matched.any():
         independent = FellegiSunter(evidence, random, fields, members)
-        look_alikes = _LookAlikes(evidence, random, generator)
+        # Where most seeds turned out to be of a series, other look-alikes probably are too.
+        growth = _GROWTH if 2 * matched.sum() > seeds.sum() else _GROWTH / 2
+        look_alikes = _LookAlikes(evidence, random, growth, generator)
         for _ in progress.track(range(_ROUNDS), "Learning"):
             if not len(matches := np.flatnonzero(matched)):
                 break
             # Records of a series share their values, but the numbers leave only one of them.
             series = np.log1p(partners(evidence, barred & (evidence.cosine > 0.5), len(crowd)))
             leeway = _LEEWAY + np.minimum(series[evidence.a], series[evidence.b])
-            log_odds = np.minimum(
-                independent.log_odds(matches, crowd) + leeway, look_alikes.log_odds(matched)
-            )
+            log_odds = look_alikes.log_odds(matched)
+            if len(fields) > 1 or fields[0].length < _SEVERAL_WORDS:
+                log_odds = np.minimum(log_odds, independent.log_odds(matches, crowd) + leeway)
             matched = _clustered(evidence, expit(log_odds) * ~barred, len(crowd))
             barred |= siblings(evidence, fields, np.flatnonzero(matched), len(crowd))
             matched &= ~barred
@@ -65,6 +69,7 @@ def learn_duplicates(
     examples = evidence[drawn] + copies
     leads = crowd[np.array([examples.a, examples.b])]
     targets = np.append(matched[drawn], default.log_odds(copies, leads[:, len(drawn) :]) > 0)
+    weights[matched[drawn]] *= np.clip(_FEW_MATCHES / max(matched.sum(), 1), 1, 10)
     weights = np.append(weights, np.ones(len(copies)))
     strength = np.append([0.3, 0.3], np.full(len(default.coefficients) - 2, 1.5))
     features = default.features(examples, leads)
@@ -87,8 +92,10 @@ class _LookAlikes:
     look like, whereas the left-over candidates keep whatever ties their fields have.
     """
 
-    def __init__(self, evidence: Evidence, random: Evidence, generator: np.random.Generator) -> None:
-        self._evidence, self._generator = evidence, generator
+    def __init__(
+        self, evidence: Evidence, random: Evidence, growth: float, generator: np.random.Generator
+    ) -> None:
+        self._evidence, self._growth, self._generator = evidence, growth, generator
         self._random = random.patterns[:, random.cosine < 0.3][:, :3_000]
         self._coefficients = np.zeros(2 + len(evidence.patterns) * FEATURES.shape[1])
         self._interest = evidence.cosine**4
@@ -103,7 +110,9 @@ class _LookAlikes:
         fitted = self._coefficients = fit_logistic(
             np.hstack([signs, field_features(patterns)]),
             np.arange(patterns.shape[1]) < _SIMULATED,
-            np.concatenate([np.full(_SIMULATED, _GROWTH * matched.sum() / _SIMULATED), weights, at_random]),
+            np.concatenate(
+                [np.full(_SIMULATED, self._growth * matched.sum() / _SIMULATED), weights, at_random]
+            ),
             prior=np.zeros(len(self._coefficients)),
             strength=np.append([0.01, 0.01], np.full(len(self._coefficients) - 2, 0.3)),
             start=self._coefficients,

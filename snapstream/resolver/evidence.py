@@ -10,7 +10,7 @@ from snapstream.resolver.frequencies import Frequencies
 from snapstream.resolver.profiles import Profiles, of_fields, of_vectors
 from snapstream.resolver.record import SourceRecord
 from snapstream.resolver.sparse_rows import dots
-from snapstream.resolver.table import Table
+from snapstream.resolver.table import ValueTable
 
 
 @dataclass(frozen=True)
@@ -74,15 +74,15 @@ def field_features(patterns: np.ndarray) -> np.ndarray:
 class Comparer:
     """Records that are ready to be compared, by their places."""
 
-    table: Table
+    table: ValueTable
     profiles: Profiles
     frequencies: Frequencies
 
     @classmethod
     def of(cls, records: Sequence[SourceRecord], frequencies: Frequencies) -> "Comparer":
         if are_vectors(records):
-            return cls(Table([]), *of_vectors(records, frequencies))
-        table = Table(records, frequencies.ignore, frequencies.aliases)
+            return cls(ValueTable([]), *of_vectors(records, frequencies))
+        table = ValueTable(records, frequencies.ignore, frequencies.aliases)
         return cls(table, *of_fields(table, frequencies))
 
     def compare(self, a: np.ndarray, b: np.ndarray, cosine: np.ndarray | None = None) -> Evidence:

@@ -5,18 +5,20 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
+from snapstream.resolver.alignment import aliases
 from snapstream.resolver.candidates import MOST_SOURCES, NEAREST
 from snapstream.resolver.contest import Contest
 from snapstream.resolver.decoys import learn_from_decoys
 from snapstream.resolver.deduplication import learn_duplicates
 from snapstream.resolver.evidence import Comparer, Evidence, are_vectors
-from snapstream.resolver.frequencies import Frequencies, field_scales, most_telling
+from snapstream.resolver.frequencies import MOST_FIELDS, Frequencies, field_scales, most_telling
 from snapstream.resolver.profiles import of_fields, of_vectors
 from snapstream.resolver.record import SourceRecord
+from snapstream.resolver.relevance import unrelated_fields
 from snapstream.resolver.rivals import Ranking, crowd_similarity, rival_groups
 from snapstream.resolver.scorer import Scorer
 from snapstream.resolver.seeds import seed_pairs, siblings
-from snapstream.resolver.table import Table
+from snapstream.resolver.table import ValueTable
 from snapstream.resolver.teaching import taught
 from snapstream.resolver.weights import Weights
 
@@ -38,12 +40,17 @@ class Sources:
 def counted(records: Sequence[SourceRecord], sources: Sources, ignore: list[str]) -> Comparer:
     """The records, ready to be compared by their own frequencies."""
     if are_vectors(records):
-        return Comparer(Table([]), *of_vectors(records, Frequencies(ignore=ignore), counting=True))
-    table = Table(records, ignore)
+        return Comparer(ValueTable([]), *of_vectors(records, Frequencies(ignore=ignore), counting=True))
+    table, renamed = ValueTable(records, ignore), {}
+    if 1 < len(sources.names) <= MOST_SOURCES:
+        renamed = aliases(table, sources.of, sources.names)
+        table = ValueTable(records, ignore, renamed) if renamed else table
+    unrelated = unrelated_fields(table) if len(table.columns) > MOST_FIELDS else set()
     frequencies = Frequencies(
         ignore=ignore,
-        scales=field_scales(table, sources.of, sources.distinct),
-        fields=most_telling(table, sources.of, sources.distinct),
+        aliases=renamed,
+        scales=field_scales(table, sources.of, sources.distinct, unrelated),
+        fields=most_telling(table, sources.of, sources.distinct, unrelated),
     )
     return Comparer(table, *of_fields(table, frequencies, counting=True))
 

@@ -9,6 +9,7 @@ from snapstream.resolver.sparse_rows import pair_keys, scrambled, split_keys
 PAIRS_A_RECORD = 6
 """Two groups of one entity are expected to have this many scored pairs for each record of the smaller."""
 _LARGE = 40
+_FEW = 2
 
 
 def components(count: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -40,13 +41,20 @@ def average_linkage(
     barred = np.flatnonzero(np.isneginf(probability))
     constrained = np.concatenate([marks, a[barred], b[barred]])
     x, y, sums = groups[a], groups[b], probability.astype(float)
+    squares = sums**2
     scored: np.ndarray = np.ones(len(a))
     while True:
         apart = x != y
         keys, edge = np.unique(pair_keys(x[apart], y[apart]), return_inverse=True)
         sums, scored = np.bincount(edge, sums[apart]), np.bincount(edge, scored[apart])
+        squares = np.bincount(edge, squares[apart])
         x, y = split_keys(keys)
-        mean = sums / np.maximum(scored, expected_pairs(sizes[x], sizes[y]))
+        pairs = np.maximum(scored, expected_pairs(sizes[x], sizes[y]))
+        mean = sums / pairs
+        # A record with few fields can agree with only some of its entity, so its best pairs count for more.
+        joining = (np.minimum(sizes[x], sizes[y]) <= _FEW) & (np.maximum(sizes[x], sizes[y]) >= 2 * _FEW)
+        joining &= mean > 0
+        mean[joining] = np.sqrt(squares[joining] / pairs[joining])
         able = np.flatnonzero(mean > threshold)
         if len(marks) and len(able):
             shape = (count, distinct_source.max() + 1)

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from snapstream.errors import InputError
-from snapstream.resolver.frequencies import Counts, Frequencies, rarities
+from snapstream.resolver.frequencies import TokenCounts, Frequencies, rarities
 from snapstream.resolver.record import SourceRecord
 from snapstream.resolver.sparse_rows import dots, reduce_rows, scrambled, unit_rows, with_values
-from snapstream.resolver.table import WIDTH, Table, text_hash
+from snapstream.resolver.table import WIDTH, ValueTable, text_hash
 
 _PLENTY = 100.0
 
@@ -27,7 +27,9 @@ class Profiles:
         return np.clip(dots(self.trigrams, a, b), 0, 1)
 
 
-def of_fields(table: Table, known: Frequencies, *, counting: bool = False) -> tuple[Profiles, Frequencies]:
+def of_fields(
+    table: ValueTable, known: Frequencies, *, counting: bool = False
+) -> tuple[Profiles, Frequencies]:
     """With `counting`, tokens are weighed by how common they are in this table, and the counts returned."""
     lengths = np.maximum(np.diff(table.trigrams.indptr), 1)
     # A long value is damped, and a short one counts as if it had a few trigrams.
@@ -52,7 +54,7 @@ def of_fields(table: Table, known: Frequencies, *, counting: bool = False) -> tu
         "digit_runs": cells @ table.digit_runs,
     }
     if counting:
-        counts = {kind: Counts.of(matrix.indices) for kind, matrix in sums.items()}
+        counts = {kind: TokenCounts.of(matrix.indices) for kind, matrix in sums.items()}
         known = msgspec.structs.replace(known, records=table.count, **counts)
     for kind, matrix in sums.items():
         matrix.sort_indices()
@@ -60,7 +62,7 @@ def of_fields(table: Table, known: Frequencies, *, counting: bool = False) -> tu
     norms = np.sqrt(reduce_rows(np.add, sums["trigrams"], sums["trigrams"].data ** 2))
     if counting and norms.any():
         known = msgspec.structs.replace(known, usual_length=float(np.median(norms[norms > 0])))
-    information = norms * np.minimum(norms / max(0.75 * known.usual_length, 1e-9), 1) ** 2
+    information = norms * np.minimum(norms / max(0.75 * known.usual_length, 1e-9), 1) ** 4
     trigrams, words, digit_runs = map(unit_rows, sums.values())
     return Profiles(trigrams, words, digit_runs, information), known
 

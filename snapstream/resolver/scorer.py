@@ -5,7 +5,7 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from snapstream.resolver.agreement import FEATURES, ramps
+from snapstream.resolver.agreement import FEATURES, NUMBER_CONFLICT, ramps
 from snapstream.resolver.evidence import Evidence
 
 _WHOLE = slice(2, 13)
@@ -30,6 +30,7 @@ class Scorer(msgspec.Struct, frozen=True, dict=True):
         coefficients = np.zeros(_FIELDS.start + fields * FEATURES.shape[1])
         if exclusive:
             coefficients[: _WHOLE.stop] = 0, 2, 2, 2, 2, 4, 0, 0, 0, 0, 1, 4, 2
+            coefficients[_FIELDS].reshape(fields, FEATURES.shape[1])[:, NUMBER_CONFLICT] = 1
         else:
             coefficients[: _WHOLE.stop] = 0, 5, 2, 2, 3, 6, 0, 0, 0, 0, 5, 4, 5
         return cls(exclusive, coefficients)

@@ -9,6 +9,7 @@ from snapstream.resolver.evidence import Evidence
 from snapstream.resolver.frequencies import FieldFrequencies
 
 _LONG_TEXT = 100
+_WHOLE_RECORD = 60  # A lone field of this length is no name: it has many words and numbers that may slip.
 _TELLING = (PATTERNS.similarity > 0.7) & (PATTERNS.rarity > 2)
 
 
@@ -24,7 +25,8 @@ def seed_pairs(
     pairs = evidence[close]
     ahead = 1 - pairs.cosine < ratio * (1 - np.maximum(crowd[pairs.a], crowd[pairs.b]))
     if not fields:
-        seeds[close] = ahead
+        # In a large entity the crowd is the entity itself, so other records' crowds must do.
+        seeds[close] = ahead | (1 - pairs.cosine < ratio / 10 * (1 - np.quantile(crowd, 0.25)))
         return seeds
     stakes = _stakes(fields)[:, None] * PATTERNS.present[pairs.patterns]
     similarity = PATTERNS.similarity[pairs.patterns]
@@ -46,7 +48,8 @@ def siblings(
     matched = evidence[matches]
     degrees = np.bincount(np.concatenate([matched.a, matched.b]))
     shares = 2 / (degrees[matched.a] + degrees[matched.b])
-    short = np.array([field.length < _LONG_TEXT and not len(field.measurements) for field in fields], bool)
+    longest = _LONG_TEXT if len(fields) > 1 else _WHOLE_RECORD
+    short = np.array([field.length < longest and not len(field.measurements) for field in fields], bool)
     stakes = (_stakes(fields) * short)[:, None] * PATTERNS.present[matched.patterns]
     for place in np.flatnonzero(short).tolist():
         field, among, patterns = fields[place], matched.patterns[place], evidence.patterns[place]

@@ -33,7 +33,7 @@ class Column:
         return values
 
 
-class Table:
+class ValueTable:
     """`aliases` gives, for a source, the names by which other sources know its fields."""
 
     def __init__(
