@@ -40,7 +40,7 @@ def run(
     ] = 0,
     metrics_host: MetricsHost = "127.0.0.1",
     metrics_port: Annotated[
-        int, typer.Option(min=0, max=65532, help="The first of four ports, one a role; 0 takes free ones.")
+        int, typer.Option(min=0, max=65531, help="The first of five ports, one a role; 0 takes free ones.")
     ] = 0,
 ) -> None:
     """Make the topics, and run one of every role until Ctrl-C, starting again any that ends."""
@@ -53,7 +53,7 @@ def run(
         raise InputError(f"{graph} is not a folder; give --graph a graph folder, or leave it out.")
     options = {
         role: ["--metrics-host", metrics_host, "--metrics-port", metrics_port and metrics_port + place]
-        for place, role in enumerate(["worker", "trainer", "resolver", "link"])
+        for place, role in enumerate(["worker", "trainer", "match", "resolver", "link"])
     }
     options["trainer"] += _given(communities=communities, id_column=id_column)
     options["trainer"] += [f"--ignore={field}" for field in ignore or ()]

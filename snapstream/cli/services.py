@@ -1,6 +1,5 @@
 """`snapstream worker` and `snapstream match`."""
 
-import logging
 from typing import Annotated, Literal
 
 import typer
@@ -8,8 +7,6 @@ import typer
 from snapstream.cli.lifecycle import on_stop_signals, service
 from snapstream.cli.options import MetricsHost, MetricsPort
 from snapstream.kafka.connection import Connection
-
-log = logging.getLogger(__name__)
 
 
 def _share(budget: float | None) -> float | None:
@@ -66,25 +63,18 @@ def match(
     idle_timeout: Annotated[
         float | None, typer.Option(min=0, help="Exit after this many seconds without a record.")
     ] = None,
+    metrics_host: MetricsHost = "127.0.0.1",
+    metrics_port: MetricsPort = 0,
 ) -> None:
     """Score each arrival's candidates by cosine, and write the best to `matches`."""
-    from snapstream.clients.er_consumer import ErConsumer
-    from snapstream.kafka.cluster import Cluster
-    from snapstream.kafka.progress import report_lost_offsets
-    from snapstream.kafka.writer import Writer
-    from snapstream.matching.matcher import match, write_matches
+    from snapstream.monitoring.server import monitored
+    from snapstream.operations.matcher_service import MatcherService
     from snapstream.tuning import tune_process
 
     tune_process()
-    group = group or connection.matcher_group
-    with Cluster(connection) as cluster:
-        cluster.require("er", "matches")
-        report_lost_offsets(cluster, group, "er", "matches")
     with (
-        ErConsumer(group, connection, idle_timeout, deletes=True) as consumer,
-        Writer(connection) as writer,
+        MatcherService(connection, group or connection.matcher_group, idle_timeout) as running,
+        monitored(metrics_host, metrics_port, running.health, running.health),
     ):
-        on_stop_signals(consumer.stop)
-        log.info("Matching the arrivals on %s.", connection.topic("er"))
-        for news in consumer.batches():
-            write_matches(match(news, top, min_score), writer, connection.topic("matches"))
+        on_stop_signals(running.stop)
+        running.run(top, min_score)

@@ -10,6 +10,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from snapstream.errors import BrokerError
 from snapstream.kafka.connection import ANSWER_SECONDS, Connection
 from snapstream.kafka.fetcher import Fetcher, at_offsets, explained
+from snapstream.kafka.topics import TOPICS
 from snapstream.wire.records import Partition, Record
 
 log = logging.getLogger(__name__)
@@ -48,6 +49,7 @@ class GroupReader(Fetcher):
         settings = {"group.id": group, "partition.assignment.strategy": "cooperative-sticky"}
         super().__init__(connection, GROUP_SETTINGS | settings)
         self._topic, self._group, self._replay = topic, group, replay
+        self._is_our_topic = topic in map(connection.topic, TOPICS)
         self._subscribed = False
         self._failure: BrokerError | None = None
         """From a callback, which must not raise into the library."""
@@ -138,7 +140,8 @@ class GroupReader(Fetcher):
         self.joined = False
 
     def _check_offsets_kept(self, share: Share, first: Record) -> None:
-        if not share.committed and time.time() - first.timestamp / 1000 > _OFFSETS_KEPT_SECONDS:
+        is_old = time.time() - first.timestamp / 1000 > _OFFSETS_KEPT_SECONDS
+        if self._is_our_topic and is_old and not share.committed:
             log.error(
                 "The group %s has no offset for %s partition %d, whose records are over a week old. If the "
                 "group has run before, Kafka has dropped its offsets, and old records will come again.",

@@ -45,10 +45,11 @@ def _outlives(entity: Arrival | Match, deleted: dict[str, Origin]) -> bool:
     return entity.id not in deleted or entity.origin > deleted[entity.id]
 
 
-def write_matches(results: Iterable[Matches], writer: Writer, topic: str) -> None:
-    """Returns once all are acknowledged."""
-    keys, values, size = [], [], 0
+def write_matches(results: Iterable[Matches], writer: Writer, topic: str) -> int:
+    """Returns their count, once all are acknowledged."""
+    keys, values, size, count = [], [], 0, 0
     for result in results:
+        count += 1
         keys.append(result.id.encode())
         values.append(encode_matches(result))
         size += len(values[-1])
@@ -57,3 +58,4 @@ def write_matches(results: Iterable[Matches], writer: Writer, topic: str) -> Non
             keys, values, size = [], [], 0
     writer.write(Outgoing(topic, keys, values))
     writer.flush()
+    return count
