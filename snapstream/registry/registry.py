@@ -1,6 +1,7 @@
 """The model registry on the `models` topic, so that workers need no shared disk."""
 
 import hashlib
+import io
 import logging
 import time
 import uuid
@@ -92,13 +93,17 @@ class Registry(Closing):
             )
         if not manifest.complete:
             raise ModelError(f"The model {version} is only half published; publish it again.")
-        chunks: dict[bytes | None, bytes | None] = dict.fromkeys(manifest.chunk_keys)
+        places: dict[bytes | None, int] = {
+            key: at * CHUNK_BYTES for at, key in enumerate(manifest.chunk_keys)
+        }
         starts = {Partition(self._topic, number): offset for number, offset in manifest.starts}
+        whole = io.BytesIO()  # Filled in place, so that a large model is never in memory twice.
         with ModelsReader(self._cluster, starts) as reader:
-            records = reader.past(self._cluster.offsets("models"))
-            chunks.update((record.key, record.value) for record in records if record.key in chunks)
-        data = b"".join(filter(None, chunks.values()))
-        chunks.clear()
+            for record in reader.past(self._cluster.offsets("models")):
+                if record.key in places and record.value:
+                    whole.seek(places[record.key])
+                    whole.write(record.value)
+        data = whole.getvalue()
         if hashlib.sha256(data).hexdigest() != manifest.sha256:
             raise ModelError(f"The model {version} does not match its SHA-256; publish it again.")
         return Model.from_bytes(data)
