@@ -7,8 +7,8 @@ resources: [topics.yaml, trainer.yaml, worker.yaml, matcher.yaml, resolver.yaml,
 components: []
 
 images:
-  - { name: snapstream-worker, newName: snapstream-worker, newTag: 0.1.0 }
-  - { name: snapstream-trainer, newName: snapstream-trainer, newTag: 0.1.0 }
+  - { name: snapstream-worker, newName: snapstream-worker, newTag: 0.2.0 }
+  - { name: snapstream-trainer, newName: snapstream-trainer, newTag: 0.2.0 }
 
 # Passwords go in a Secret of the same name, which the pods read if it exists.
 configMapGenerator:

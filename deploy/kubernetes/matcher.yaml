@@ -2,6 +2,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: snapstream-matcher
+  labels: { snapstream/metrics: "true" }
 spec:
   selector:
     matchLabels: { app: snapstream-matcher }

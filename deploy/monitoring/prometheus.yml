@@ -6,6 +6,8 @@ scrape_configs:
     dns_sd_configs: [{ names: [worker], type: A, port: 9100 }]
   - job_name: snapstream-trainer
     static_configs: [{ targets: ["trainer:9100"] }]
+  - job_name: snapstream-matcher
+    dns_sd_configs: [{ names: [matcher], type: A, port: 9100 }]
   - job_name: snapstream-resolver
     static_configs: [{ targets: ["resolver:9100"] }]
   - job_name: snapstream-linker
