@@ -3,8 +3,9 @@ KAFKA_PORT ?= 9092
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .venv/peers
+BENCHMARKS := growth interfaces links paper resolving routes scale service soak stream
 
-.PHONY: install demo test debezium lint client kafka bench paper routes scale soak service interfaces
+.PHONY: install demo test debezium lint client kafka bench $(BENCHMARKS)
 
 install: $(INSTALLED)
 
@@ -46,5 +47,5 @@ kafka: $(INSTALLED)
 bench: $(INSTALLED) $(PEERS)/.installed
 	$(BIN)/python -m benchmarks.throughput $(ARGS)
 
-paper routes scale soak service interfaces: $(INSTALLED)
+$(BENCHMARKS): $(INSTALLED)
 	$(BIN)/python -m benchmarks.$@ $(ARGS)
