@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from snapstream.cli.lifecycle import service
+from snapstream.cli.lifecycle import on_stop_signals, service
 from snapstream.cli.options import MetricsHost, MetricsPort
 from snapstream.cli.settings import connected
 from snapstream.kafka.connection import Connection
@@ -50,6 +50,7 @@ def link(
         LinkerService(connection, settings) as linker,
         monitored(metrics_host, metrics_port, linker.health, linker.readiness),
     ):
+        on_stop_signals(linker.stop)
         linker.run()
 
 

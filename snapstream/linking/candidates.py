@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from snapstream.linking.evidence import Evidence, Triples
+from snapstream.linking.evidence import LinkEvidence, Triples
 from snapstream.linking.index import LinkIndex
 from snapstream.linking.ragged import best_of_each, cells, owners, places
 from snapstream.model.ranking import best_first
@@ -13,7 +13,9 @@ _NEAREST = 4
 _PRIOR_LINKS = 0.5
 
 
-def candidates_by_kind(evidence: Evidence, arrivals: np.ndarray, kinds: np.ndarray, depth: int) -> Triples:
+def candidates_by_kind(
+    evidence: LinkEvidence, arrivals: np.ndarray, kinds: np.ndarray, depth: int
+) -> Triples:
     """For each pair of an arrival and a kind: `depth` hubs, and up to as many from each other source.
 
     Those must promise more links than the last hub has, or more hubs would be the better search.
@@ -48,11 +50,11 @@ def candidates_by_kind(evidence: Evidence, arrivals: np.ndarray, kinds: np.ndarr
     return _new_links(evidence, [voted.take(chosen), routed, _each_of(arrivals, kinds, sure)])
 
 
-def candidates_across_kinds(evidence: Evidence, kinds: np.ndarray, depth: int) -> Triples:
+def candidates_across_kinds(evidence: LinkEvidence, kinds: np.ndarray, depth: int) -> Triples:
     """The same where many kinds compete for the best places. Votes then find nearly all that can win."""
     index = evidence.index
     voted, _, weights = _votes(evidence)
-    if len(kinds) < index.kinds:
+    if len(kinds) < np.count_nonzero(index.holders):
         wanted = np.flatnonzero(np.isin(voted.kinds, kinds, kind="table"))
         voted, weights = voted.take(wanted), weights[wanted]
     voted = voted.take(best_of_each(voted.arrivals, weights, depth))
@@ -65,7 +67,7 @@ def candidates_across_kinds(evidence: Evidence, kinds: np.ndarray, depth: int) -
     return _new_links(evidence, [voted, routed, _each_of(arrivals, kinds, sure)])
 
 
-def _votes(evidence: Evidence) -> tuple[Triples, np.ndarray, np.ndarray]:
+def _votes(evidence: LinkEvidence) -> tuple[Triples, np.ndarray, np.ndarray]:
     """Each link that has a vote, its far end, and the sum of its near and far votes."""
     index, votes, own = evidence.index, evidence.votes, evidence.own_rows
     if (has_edges := (own >= 0) & (own < index.linked)).any():
@@ -80,7 +82,7 @@ def _hubs(index: LinkIndex, kinds: np.ndarray, count: int) -> np.ndarray:
     return np.stack([index.hubs(kind ^ 1, count) for kind in asked.tolist()])[numbers]
 
 
-def _nearest(evidence: Evidence, count: int) -> np.ndarray:
+def _nearest(evidence: LinkEvidence, count: int) -> np.ndarray:
     return np.hstack([evidence.voters.rows[:, :count], evidence.unlinked.rows[:, : (count + 1) // 2]])
 
 
@@ -98,7 +100,7 @@ def _route_members(index: LinkIndex, affinities: np.ndarray, count: int) -> tupl
     return np.arange(len(routes)).repeat(taken.sum(axis=1)), members
 
 
-def _new_links(evidence: Evidence, found: list[Triples]) -> Triples:
+def _new_links(evidence: LinkEvidence, found: list[Triples]) -> Triples:
     index, links = evidence.index, Triples(*map(np.concatenate, zip(*found, strict=True)))
     links = links.take((links.partners >= 0) & (links.partners != evidence.own_rows[links.arrivals]))
     keys = np.sort(links.keys(index))

@@ -13,18 +13,18 @@ from snapstream.linking.ragged import cells
 from snapstream.model import Model
 from snapstream.model.batch import MAX_ER_ROUTES
 from snapstream.model.links import Blend
-from snapstream.model.ranker import EVIDENCE
+from snapstream.model.ranker import EVIDENCE, VOTE_SCALE
 from snapstream.model.rows import Rows, chunks
 
 VOTERS = 64
 _UNLINKED_NEIGHBOURS = 8
 _NEIGHBOURS_SEARCHED = 1_000  # At least so many: in a small graph, the usual routes hold too few voters.
 _SHARPNESS = 6  # The near vote weighs a neighbour by this power of its cosine, and the far vote by the first.
-_BLENDED = 12
+_BLENDED = 8
 _SMOOTHING = 0.02
 _SEARCH_CELLS = 1 << 23
 _CHUNK_ENTRIES = 1 << 19  # Votes and candidates in hand at once.
-_COSINE_ROWS = 32
+_COSINE_ROWS = 64
 
 
 class Triples(NamedTuple):
@@ -49,7 +49,7 @@ class Triples(NamedTuple):
         return cls(*(part.astype(np.int32) for part in parts))
 
 
-class Evidence:
+class LinkEvidence:
     """For a chunk of arrivals. `own_rows` has the index's row of each that is in it, or -1."""
 
     def __init__(
@@ -117,9 +117,9 @@ class Evidence:
         degree = index.degree[partners]
         measured = {
             "constant": np.ones_like(degree),
-            "near_vote": np.log1p(100 * votes.real / support.real),
-            "far_vote": np.log1p(100 * votes.imag / support.imag),
-            "any_relation_vote": np.log1p(100 * cells(self._votes_by_partner, arrivals, partners)),
+            "near_vote": np.log1p(VOTE_SCALE * votes.real / support.real),
+            "far_vote": np.log1p(VOTE_SCALE * votes.imag / support.imag),
+            "any_relation_vote": np.log1p(VOTE_SCALE * cells(self._votes_by_partner, arrivals, partners)),
             "cosine": cosine,
             "context_cosine": context_cosine,
             "popularity": np.log((index.degrees.data[ends] * is_end + 0.1) / holders),
@@ -171,7 +171,7 @@ class Evidence:
 
 def gather_evidence(
     model: Model, index: LinkIndex, features: Rows, own_rows: np.ndarray, candidates: int, everywhere: bool
-) -> Iterator[tuple[slice, Evidence]]:
+) -> Iterator[tuple[slice, LinkEvidence]]:
     """In chunks whose votes, with so many `candidates` for each arrival, take bounded memory.
 
     Neighbours are looked for in the arrival's ER routes, or `everywhere`.
@@ -192,7 +192,7 @@ def gather_evidence(
             found = (Neighbours(each.rows[part], each.cosines[part]) for each in (voters, unlinked))
             yield (
                 slice(span.start + part.start, span.start + part.stop),
-                Evidence(model, index, unit[part], own[part], *found),
+                LinkEvidence(model, index, unit[part], own[part], *found),
             )
 
 

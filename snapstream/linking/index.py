@@ -15,7 +15,8 @@ from snapstream.linking.ragged import best_of_each, cells, owners, places
 from snapstream.model import Model
 from snapstream.model.rows import Rows, dense
 
-_CONTEXT_PARTNERS = 8
+_CONTEXT_PARTNERS = 6
+_DENSE_UP_TO = 1 << 22  # Cells. A dense table is several times quicker to look up.
 
 
 class LinkIndex:
@@ -53,10 +54,12 @@ class LinkIndex:
         self.degrees = _counted(near, kinds, (self.size, self.kinds))
         """Entities x kinds. Its entries, in order, are the ends."""
         self.end_rows, self.end_kinds = owners(self.degrees.indptr), self.degrees.indices
-        self.has_kind = _with_values(self.degrees, np.ones_like(self.degrees.data))
+        self.has_kind = _with_values(self.degrees, np.ones(self.degrees.nnz, np.complex64))
         self._end_numbers = _with_values(self.degrees, np.arange(1, self.degrees.nnz + 1, dtype=np.int32))
         self.far_ends = _counted(near, self.ends(far, kinds ^ 1), (self.size, self.degrees.nnz))
         """Entities x ends: where each entity's links lead."""
+        # Like `has_kind`, in the type of the votes, or scipy would convert all of it for each product.
+        self.far_ends.data = self.far_ends.data.astype(np.complex64)
         self.partners = _counted(near, far, (self.size, self.size))
         self.partners.data[:] = 1
         self.holders = np.bincount(self.end_kinds, minlength=self.kinds).astype(np.float32)
@@ -118,13 +121,13 @@ class LinkIndex:
         return np.append(self.end_kinds[best], np.full(self.size - self.linked, self.kinds, np.int32))
 
     @cached_property
-    def _rate_tables(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+    def _rate_tables(self) -> tuple[Rows, Rows]:
         """Of the entities with edges in each community and each role, the share that has each kind."""
 
-        def shares(groups: np.ndarray, count: int) -> sparse.csr_array:
+        def shares(groups: np.ndarray, count: int) -> Rows:
             table = _counted(groups[self.end_rows], self.end_kinds, (count, self.kinds))
             table.data /= 1 + np.bincount(groups[: self.linked], minlength=count)[owners(table.indptr)]
-            return table
+            return table.toarray() if count * self.kinds <= _DENSE_UP_TO else table
 
         return shares(self.homes, len(self.starts) // 2), shares(self._roles, self.kinds + 1)
 

@@ -7,11 +7,11 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from snapstream.errors import InputError
 from snapstream.linking.candidates import LIKELIEST_KINDS, candidates_across_kinds, candidates_by_kind
-from snapstream.linking.evidence import Evidence, Triples, gather_evidence
+from snapstream.linking.evidence import LinkEvidence, Triples, gather_evidence
 from snapstream.linking.index import LinkIndex
 from snapstream.linking.ragged import best_of_each
 from snapstream.model import Model
@@ -20,7 +20,7 @@ from snapstream.model.rows import Rows
 from snapstream.wire.links import Link
 
 _DEPTHS = 200, 500  # For one kind of link, a twentieth of the graph, but within these bounds.
-_SHARED_DEPTH = 4  # Among many kinds, so many times the links asked for.
+_SHARED_DEPTH = 10  # Among many kinds, so many times the links asked for.
 _SCORED_AT_ONCE = 1 << 13
 
 
@@ -90,26 +90,26 @@ class Linker:
 
     def evidence(
         self, rows: Rows, candidates: int, own_rows: np.ndarray | None = None, everywhere: bool = False
-    ) -> Iterator[tuple[slice, Evidence]]:
+    ) -> Iterator[tuple[slice, LinkEvidence]]:
         own = np.full(rows.shape[0], -1)
         if own_rows is not None:
             own = np.where(own_rows < 0, -1, self.index.rows[own_rows])
         return gather_evidence(self.model, self.index, rows, own, candidates, everywhere)
 
-    def score(self, evidence: Evidence, links: Triples) -> np.ndarray:
+    def score(self, evidence: LinkEvidence, links: Triples) -> np.ndarray:
         """The chance of having that kind of link at all, times that of this partner if so."""
         index = self.index
         if not index.linked:
             return np.zeros(len(links.kinds), np.float32)
         measured, kinds = evidence.measure(links), index.model_kinds[links.kinds]
-        odds = np.empty(len(kinds), np.float32)
-        for start in range(0, len(odds), _SCORED_AT_ONCE):
+        chances = np.empty(len(kinds), np.float32)
+        for start in range(0, len(chances), _SCORED_AT_ONCE):
             part = slice(start, start + _SCORED_AT_ONCE)
-            odds[part] = self.ranker.log_odds(measured[:, part], kinds[part])
+            chances[part] = self.ranker.probabilities(measured[:, part], kinds[part])
         # Arrivals pile up without edges. Together, such entities get the share of links that they did.
         growth = (index.size / index.linked - 0.99) / (self.ranker.unlinked[0] + 0.01)
-        odds[links.partners >= index.linked] -= np.log(max(growth, 1))
-        return special.expit(odds) * evidence.kind_chances[links.arrivals, links.kinds]
+        chances[links.partners >= index.linked] /= max(growth, 1)
+        return chances * evidence.kind_chances[links.arrivals, links.kinds]
 
     def _best(self, rows: Rows, own_rows: np.ndarray | None, kinds: np.ndarray, top: int) -> RankedLinks:
         none = np.empty(0, np.int32)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from snapstream.linking.ragged import owners
 from snapstream.model import Model
 from snapstream.model.rows import Rows, dense
 
@@ -22,7 +23,11 @@ def unit_rows(model: Model, rows: Rows) -> Rows:
 
 def as_columns(rows: Rows) -> np.ndarray:
     """Dense and transposed: the right side of a product with many known rows."""
-    return rows.T if isinstance(rows, np.ndarray) else rows.toarray(order="F").T
+    if isinstance(rows, np.ndarray):
+        return rows.T
+    columns = np.zeros(rows.shape[::-1], np.float32)
+    columns[rows.indices, owners(rows.indptr)] = rows.data
+    return columns
 
 
 class Neighbours(NamedTuple):

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import sparse
 
+from snapstream.model.rows import Rows
+
 
 def owners(starts: np.ndarray) -> np.ndarray:
     """The list that each item is in, given where each list starts and the last one ends."""
@@ -30,7 +32,7 @@ def best_of_each(lists: np.ndarray, values: np.ndarray, count: int) -> np.ndarra
     return contenders[keys[contenders].argsort(kind="stable")[places(lengths) < count]]
 
 
-def cells(matrix: sparse.csr_array | sparse.csc_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def cells(matrix: Rows | sparse.csc_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """The matrix's value at each pair. For no pairs, scipy would answer with a sparse array."""
     return matrix[rows, columns] if len(rows) else np.empty(0, matrix.dtype)
 

@@ -56,11 +56,18 @@ class LinkerService(Closing):
             self._parts = parts.pop_all()
         self._answered: dict[str, Origin] = {}
         self._unknown_relations: set[str] = set()
+        self._is_reading = self._stopping = False
         self._builds = self._bad_models = 0
         self._moved_at, self._has_graph = time.monotonic(), False
 
     def close(self) -> None:
         self._parts.close()
+
+    def stop(self) -> None:
+        """Ends after the batch in hand. Reading the graph can take long, and leaves nothing to finish."""
+        if self._is_reading:
+            raise KeyboardInterrupt
+        self._stopping = True
 
     def health(self) -> str | None:
         stalled = time.monotonic() - self._moved_at
@@ -75,7 +82,7 @@ class LinkerService(Closing):
         log.info("Ranking the links of the arrivals on %s.", self._topic("lp"))
         busy_at = looked_at = reported_at = time.monotonic()
         timeout = self._settings.idle_timeout
-        while timeout is None or time.monotonic() - busy_at <= timeout or busy_at == self._moved_at:
+        while not self._stopping:
             polled = self._reader.poll()
             began = time.monotonic()
             if polled or self._answered or began - looked_at > _IDLE_SECONDS:
@@ -90,16 +97,20 @@ class LinkerService(Closing):
             if polled or not self._reader.joined:
                 busy_at = self._moved_at
                 time.sleep(max(0, began + _BATCH_SECONDS - busy_at) if _is_trickle(polled) else 0)
+            elif timeout is not None and self._moved_at - busy_at > timeout:
+                return
 
     def _step(self, polled: list[tuple[Share, list[Record]]]) -> None:
         """Returns once `links` has acknowledged every answer, so that the batch may be committed."""
         graph, entities = self._graph, self._graph.entities
         RECORDS_IN.labels("lp").inc(sum(len(records) for _, records in polled))
         # 1. Whatever was sent before these arrivals is known when they are ranked.
-        if not graph.catch_up_edges():
-            return
-        news = _newest_versions(polled)
-        if not graph.catch_up_entities(news):
+        self._is_reading = True
+        has_edges = graph.catch_up_edges()
+        news = _newest_versions(polled) if has_edges else {}
+        can_rank = has_edges and graph.catch_up_entities(news)
+        self._is_reading = False
+        if not can_rank:
             return
         # 2. An outdated version is passed over. If one became so while it was last answered, another linker
         # may have written the newer answer first, and compaction keeps the last.

@@ -1,8 +1,9 @@
-"""The link ranker's weights: from the evidence for a link to the log-odds that it exists."""
+"""The link ranker's weights: from the evidence for a link to the probability that it exists."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 # What `snapstream.linking.evidence` measures, in its order, and each one's weight before any learning.
 # A change of name, order or meaning needs a new model format.
@@ -24,6 +25,9 @@ DEFAULT_WEIGHTS = {
     "expected_links": 0.0,
 }
 EVIDENCE = tuple(DEFAULT_WEIGHTS)
+VOTE_SCALE = 100
+"""As evidence, a vote is log(1 + this x its share of the voters)."""
+_VOTE_PARTS = np.array([0.15, 0.6], np.float32)  # For a kind that the weights were learnt on, and another.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +49,16 @@ class Ranker:
         blend = np.array([list(DEFAULT_WEIGHTS.values())], np.float32)
         return cls(blend, blend[:0], np.empty(0, np.float32), np.zeros(1, np.float32))
 
-    def log_odds(self, evidence: np.ndarray, kinds: np.ndarray) -> np.ndarray:
-        """`evidence` has a column for each link. `kinds` are the model's, or -1."""
-        blends = self.blends.take(kinds if len(self.blends) > 1 else np.zeros_like(kinds), axis=0)
+    def probabilities(self, evidence: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+        """`evidence` has a column for each link. `kinds` are the model's, or -1.
+
+        The plain vote keeps a part, since it holds where the weights never saw such evidence.
+        """
+        if len(self.blends) == 1:
+            kinds = np.full_like(kinds, -1)
         units = self.hidden @ evidence
-        return np.einsum("ij,ji->i", blends, evidence) + self.output @ np.maximum(units, 0, out=units)
+        log_odds = np.einsum("ij,ji->i", self.blends.take(kinds, axis=0), evidence)
+        log_odds += self.output @ np.maximum(units, 0, out=units)
+        vote = np.expm1(evidence[EVIDENCE.index("far_vote")]) / VOTE_SCALE
+        part = _VOTE_PARTS.take((kinds < 0).view(np.int8))
+        return (1 - part) * special.expit(log_odds) + part * vote

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from snapstream.linking.candidates import candidates_by_kind
-from snapstream.linking.evidence import Evidence, Triples
+from snapstream.linking.evidence import LinkEvidence, Triples
 from snapstream.linking.linker import Linker
-from snapstream.linking.ragged import among
+from snapstream.linking.ragged import among, best_of_each, places
 from snapstream.model import Model
 from snapstream.model.ranker import Ranker
 from trainer.graph.edges import edge_matrix
@@ -17,12 +17,14 @@ from trainer.graph.graph import Graph
 from trainer.link_routes.counting import count_links
 from trainer.link_routes.held_links import HeldLinks, held_links
 
-TRUE, FALSE = 6, 64
-"""How many true and false partners are drawn for a query."""
-_DEPTH = 100
+TRUE = 6
+"""How many true partners are drawn for a query."""
+# The false ones that look best are all kept, since a sample of them would flatter the ranker's first places.
+_HARDEST, _DRAWN = 96, 24
+_DEPTHS = 60, 1_000
 _KNOWN_BY_HEART = 50_000
 _STRANGERS = 16  # Entities at random, which stand for all that the search leaves out.
-_HARDNESS = 0.6  # False partners are drawn by this power of their odds before learning.
+_HARDNESS = 0.6  # The other false partners are drawn by this power of their odds before learning.
 
 
 class LinkExamples(NamedTuple):
@@ -52,16 +54,18 @@ def link_examples(
     model = replace(model, links=count_links(relations, homes[known], model.communities))
     linker = Linker(model, graph.features[known], relations, graph.ids.take(known), homes[known])
     links = HeldLinks(links.arrivals, links.kinds, linker.index.rows[links.partners])
-    queries = len(np.unique(links.arrivals * linker.index.kinds + links.kinds))
+    _, partners = np.unique(links.arrivals * linker.index.kinds + links.kinds, return_counts=True)
+    # Deep enough to reach past the true partners of a usual link's query.
+    depth = min(_DEPTHS[0] + 2 * int(np.average(partners, weights=partners)), _DEPTHS[1], len(known))
     found = []
     # The projector knows a small graph's entities by heart, so their routes would give their partners away.
     everywhere = len(graph) <= _KNOWN_BY_HEART
-    candidates = 2 * _DEPTH * queries // len(held)
+    candidates = 2 * depth * len(partners) // len(held)
     for span, evidence in linker.evidence(graph.features[held], candidates, everywhere=everywhere):
         inside = (span.start <= links.arrivals) & (links.arrivals < span.stop)
         if inside.any() and linker.index.linked:
             true = Triples(links.arrivals[inside] - span.start, links.kinds[inside], links.partners[inside])
-            found.append(_examples(evidence, true, rng))
+            found.append(_examples(evidence, true, depth, rng))
     return found
 
 
@@ -77,13 +81,13 @@ def edges_among(graph: Graph, rows: np.ndarray) -> dict[str, sparse.coo_array]:
     return relations
 
 
-def _examples(evidence: Evidence, true: Triples, rng: np.random.Generator) -> LinkExamples:
+def _examples(evidence: LinkEvidence, true: Triples, depth: int, rng: np.random.Generator) -> LinkExamples:
     index = evidence.index
 
     true_keys = np.sort(true.keys(index))
     queries, starts, counts = np.unique(true_keys // index.size, return_index=True, return_counts=True)
     drawn = starts[:, None] + _evenly(len(queries), TRUE, rng) * counts[:, None]
-    searched = candidates_by_kind(evidence, *np.divmod(queries, index.kinds), _DEPTH).keys(index)
+    searched = candidates_by_kind(evidence, *np.divmod(queries, index.kinds), depth).keys(index)
     strangers = (_evenly(len(queries), _STRANGERS, rng) * index.size).astype(int)
     strangers = np.unique(queries[:, None] * index.size + strangers)
     strangers = strangers[~among(strangers, searched)]
@@ -95,18 +99,33 @@ def _examples(evidence: Evidence, true: Triples, rng: np.random.Generator) -> Li
     false_evidence = evidence.measure(Triples.of_keys(false_keys, index))
     odds = np.exp(_HARDNESS * Ranker.default().blends[0] @ false_evidence)
     lists = queries.searchsorted(false_keys // index.size)
-    totals = np.bincount(lists, odds * stands_for, len(queries))
-    # In a dense graph, every candidate of a query can be true.
-    usable = np.flatnonzero(totals)
-    marks = np.arange(len(usable))[:, None] + _evenly(len(usable), FALSE, rng)
-    chosen = (odds * stands_for / totals[lists]).cumsum().searchsorted(marks).clip(max=len(lists) - 1)
-    true_evidence = true_evidence.reshape(len(queries), TRUE, -1)[usable]
-    weights = (counts[usable, None] / TRUE).repeat(TRUE, axis=1), totals[usable, None] / odds[chosen] / FALSE
+    chosen, many = _choose_false(lists, len(queries), odds, stands_for, rng)
+    usable = many.any(axis=1)  # In a dense graph, every candidate of a query can be true.
+    true_evidence = true_evidence.reshape(len(queries), TRUE, -1)
     return LinkExamples(
-        np.concatenate([true_evidence, false_evidence.T[chosen]], axis=1),
-        np.hstack(weights, dtype=np.float32),
+        np.concatenate([true_evidence[usable], false_evidence.T[chosen[usable]]], axis=1),
+        np.hstack([(counts[:, None] / TRUE).repeat(TRUE, axis=1), many], dtype=np.float32)[usable],
         index.model_kinds[queries[usable] % index.kinds],
     )
+
+
+def _choose_false(
+    lists: np.ndarray, queries: int, odds: np.ndarray, stands_for: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each query, which of its false partners to learn from, and how many each stands for: 0 if none."""
+    chosen, many = np.zeros((queries, _HARDEST + _DRAWN), int), np.zeros((queries, _HARDEST + _DRAWN))
+    hardest = best_of_each(lists, odds, _HARDEST)
+    cells = lists[hardest], places(np.bincount(lists[hardest]))
+    chosen[cells], many[cells] = hardest, stands_for[hardest]
+    chances = odds * stands_for
+    chances[hardest] = 0
+    totals = np.bincount(lists, chances, queries)
+    rest = np.flatnonzero(totals)
+    marks = np.arange(len(rest))[:, None] + _evenly(len(rest), _DRAWN, rng)
+    shares = chances / np.where(totals, totals, 1)[lists]
+    drawn = shares.cumsum().searchsorted(marks).clip(max=len(lists) - 1)
+    chosen[rest, _HARDEST:], many[rest, _HARDEST:] = drawn, totals[rest, None] / odds[drawn] / _DRAWN
+    return chosen, many
 
 
 def _evenly(rows: int, count: int, rng: np.random.Generator) -> np.ndarray:
