@@ -92,17 +92,17 @@ def ten_links(trial: LinkTrial) -> list[float]:
     ends = np.argsort(-index.degrees.data, kind="stable")[:TOP]
     commonest = (index.end_kinds[ends] ^ 1, index.given_rows[index.end_rows[ends]])
     baseline = HeldLinks(np.arange(count).repeat(TOP), *(np.tile(each, count) for each in commonest))
-    right = [
-        np.isin(keys(trial, each), keys(trial, links)).sum() for each in (linker.links(arrivals), baseline)
-    ]
-    return [100 * each / total for each in right for total in (TOP * count, len(links.kinds))]
+    found = linker.links(arrivals)
+    right = [np.isin(keys(trial, each), keys(trial, links)).sum() for each in (found, baseline)]
+    shares = (each / total for each in right for total in (TOP * count, len(links.kinds)))
+    return [100 * each for each in (found.scores.mean(), *shares)]
 
 
 def quality(trials: Trials, graphs: list[str], seeds: int) -> dict[str, Table]:
     tables = {
         "ranking": [["graph", "MRR", "popularity", "cosine", "hits@10", "popularity", "cosine"]],
         "search": [["graph", "share searched", "true partners in it", "in as many of the most linked"]],
-        "ten": [["graph", "precision", "recall", "commonest: precision", "recall"]],
+        "ten": [["graph", "mean score", "precision", "recall", "commonest: precision", "recall"]],
     }
     for name in graphs:
         runs = defaultdict(list)

@@ -14,7 +14,7 @@ _EPOCHS = 8
 _STEPS = 30, 600
 _RATE = 0.025
 _DECAY, _KIND_DECAY = 4.0, 20.0
-_RECIPROCAL_RANK, _CALIBRATION = 6.0, 0.5
+_RECIPROCAL_RANK, _CALIBRATION = 6.0, 1.0
 """The weights of those losses, beside that of the log of the rank."""
 
 
