@@ -87,9 +87,9 @@ def paired_records(folder: Path) -> tuple[Graph, np.ndarray]:
     return Graph.from_records(records, sources=sources), np.array(pairs)
 
 
-def pairs_met(model: Model, graph: Graph, pairs: np.ndarray) -> Point:
+def pairs_met(model: Model, graph: Graph, pairs: np.ndarray, budget: float | None = None) -> Point:
     rows = graph.as_seen_by(model).features
-    return duplicate_curve(model, rows, rows, pairs, [model.er_budget])[0]
+    return duplicate_curve(model, rows, rows, pairs, [budget or model.er_budget])[0]
 
 
 def records(folder: Path, communities: None, seed: int) -> Figures:
@@ -106,7 +106,7 @@ def records(folder: Path, communities: None, seed: int) -> Figures:
     half, _, unseen = hold_out(graph, seed, 0.5)
     new = np.isin(pairs, unseen)
     new_pairs = np.where(new[:, :1], pairs, pairs[:, ::-1])[new.any(axis=1)]
-    before = pairs_met(train(half, communities, seed).model, graph, new_pairs)
+    before = pairs_met(train(half, communities, seed).model, graph, new_pairs, model.er_budget)
     return {
         "pairs that meet": 100 * together.recall,
         "share compared": 100 * together.share,

@@ -132,9 +132,14 @@ def _learn(
         taught = continuity.matching_ids(taught, count, old)[taught]
         # The old projector is of no use for other communities, or for fields that are weighed anew.
         if previous.communities != count or graph.takes_records:
-            kept = _shaped(student, resized(old, count, embeddings, rng), made)
-            if not made.guided and continuity.still_serve(kept, taught, count, embeddings, student.fine):
-                taught = kept
+            kept = _shaped(student, resized(old, count, embeddings, rng), made, carried_over=True)
+            if _settles(made) and student.by_neighbours_alone:
+                serves = continuity.still_even(kept, taught)
+            else:
+                serves = not made.guided and continuity.still_serve(
+                    kept, taught, count, embeddings, student.fine
+                )
+            taught = kept if serves else taught
             previous = None
     model, homes = student.model(student.held_in_balance(student.learn(taught, embeddings)))
     if (
@@ -155,14 +160,19 @@ def _resize(
     points = sketch(graph.features, _SKETCHED, rng)
     communities = resized(homes, count, points, rng)
     student = Student(graph, communities, count, rng)
-    projector = student.learn(_shaped(student, communities, made), points)
+    projector = student.learn(_shaped(student, communities, made, carried_over=True), points)
     return student.model(student.held_in_balance(projector))[0]
 
 
-def _shaped(student: Student, communities: np.ndarray, made: Made | None) -> np.ndarray:
-    """Only `auto` leaves its communities open to settling."""
-    settles = made is not None and made.teacher == "auto" and not made.guided
-    return student.balanced(student.settled(communities) if settles else communities)
+def _shaped(
+    student: Student, communities: np.ndarray, made: Made | None, carried_over: bool = False
+) -> np.ndarray:
+    return student.balanced(student.settled(communities, carried_over) if _settles(made) else communities)
+
+
+def _settles(made: Made | None) -> bool:
+    """Only an unguided `auto` leaves its communities open to reshaping."""
+    return made is not None and made.teacher == "auto" and not made.guided
 
 
 def _carry_on(

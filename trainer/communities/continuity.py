@@ -10,6 +10,7 @@ from trainer.numerics.rows import CHUNK, membership
 KEEP_COARSE, KEEP_FINE = 0.95, 0.85
 """The old communities stay while they explain this much of what fresh ones do. Fine ones vary more."""
 MOST_CORRECTED = 0.025
+_LESS_EVEN = 1.5
 
 
 def matching_ids(fresh: np.ndarray, count: int, old: np.ndarray) -> np.ndarray:
@@ -29,6 +30,11 @@ def still_serve(old: np.ndarray, fresh: np.ndarray, count: int, embeddings: np.n
         return float(np.bincount(communities, minlength=count) @ np.square(means).sum(axis=1))
 
     return explained(old) >= (KEEP_FINE if fine else KEEP_COARSE) * explained(fresh)
+
+
+def still_even(old: np.ndarray, fresh: np.ndarray) -> bool:
+    """Whether an entity's usual home is not much larger in the old communities than in fresh ones."""
+    return bool(np.square(np.bincount(old)).sum() <= _LESS_EVEN * np.square(np.bincount(fresh)).sum())
 
 
 def corrected(old: np.ndarray, count: int, embeddings: np.ndarray) -> np.ndarray:

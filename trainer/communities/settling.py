@@ -15,6 +15,8 @@ LINKING = 2.0
 """For each nat by which a community's members are linked to as the entity is, over the mean degree."""
 LOYALTY = 0.25
 """For the teacher's choice, if it saw edges and so knew more than the features say."""
+INERTIA = 0.3
+"""For the community that an entity has under the live model, since each move is a write."""
 
 _ROUNDS = 6
 _TURNS = 16  # A few entities move at a time: all at once, neighbours would swap places for ever.
@@ -27,11 +29,12 @@ def settle(
     neighbours: sparse.csr_array,
     relations: Mapping[str, sparse.coo_array],
     rng: np.random.Generator,
+    carried_over: bool = False,
 ) -> np.ndarray:
     """Moves each entity, again and again, to the community with the most votes. None is left empty."""
     mutual = ((neighbours + neighbours.T) / 2).tocsr()
     suitors = _suitors(taught, count, relations)
-    settled = taught.copy()
+    settled, loyalty = taught.copy(), LOYALTY * bool(suitors.nnz) + INERTIA * carried_over
     for _ in track(range(_ROUNDS), "Settling communities", _ROUNDS):
         for movers in np.array_split(rng.permutation(len(settled)), _TURNS):
             others = membership(settled, count)
@@ -41,7 +44,7 @@ def settle(
             votes -= CROWDING * count / len(settled) * sizes
             if suitors.nnz:
                 votes += LINKING * _link_fit(suitors, movers, others)
-                votes[np.arange(len(movers)), taught[movers]] += LOYALTY
+            votes[np.arange(len(movers)), taught[movers]] += loyalty
             settled[movers] = np.where(sizes[settled[movers]] > 0, votes.argmax(axis=1), settled[movers])
     return settled
 

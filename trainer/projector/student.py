@@ -64,14 +64,19 @@ class Student:
             and (self._linear or len(graph) <= MOST_WITH_NEIGHBOURS)
         )
         self._neighbours = find_neighbours(self._scaled, self._spacing, rng) if one_by_one else None
+        # Settling then does the teacher's work, and about as well from any start.
+        self.by_neighbours_alone = one_by_one and edgeless and self._linear
 
-    def settled(self, communities: np.ndarray) -> np.ndarray:
+    def settled(self, communities: np.ndarray, carried_over: bool = False) -> np.ndarray:
         """Fine communities are reshaped for routing, and coarse ones stay as they are."""
         if self._neighbours is None:
             return communities
-        # Grouping by links would part a record that has them from its copy that has none.
-        relations = {} if self._graph.takes_records else self._graph.relations
-        return settle(communities, self._count, self._neighbours, relations, self._rng)
+        if self._graph.takes_records:
+            # Copies must meet, so neither links, which one of them may lack, nor inertia have a say.
+            return settle(communities, self._count, self._neighbours, {}, self._rng)
+        return settle(
+            communities, self._count, self._neighbours, self._graph.relations, self._rng, carried_over
+        )
 
     def balanced(self, communities: np.ndarray) -> np.ndarray:
         return split_crowds(communities, self._count, self._graph.features, self._scaling, self._rng)
