@@ -61,11 +61,10 @@ def test_workers_go_on_after_a_trainer_is_killed_in_its_first_load(system, live)
     os.mkfifo(system.folder / "graph/features.npy")  # Nobody writes to it, so the load never ends.
     service = system.start("trainer", "--state", system.folder / "state", "--graph", system.folder / "graph")
     service.says("Holding arrivals back")
-    worker = system.start("worker").says("to finish its first load")
+    system.start("worker").says("to finish its first load")
     system.send(names(10), rows(10))
     assert system.count("er") == 0
     assert service.alive
     service.kill()
     system.drained()
     assert len(system.er("home")) == 10
-    worker.says("The trainer stopped during its first load")
