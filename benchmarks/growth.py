@@ -18,7 +18,7 @@ from snapstream.brokers.apache import ApacheKafka
 from snapstream.operations.roles import end_offsets, own_roles, read_state
 from tests.support.needs import ROOT, SHARED_DATA
 from tests.support.system import Process, System
-from trainer.demo.scenario import EXAMPLE
+from trainer.demo.records_demo import EXAMPLE
 from trainer.graph.generator import generate
 
 PAGE = ROOT / "docs/trainer.md"
@@ -110,8 +110,8 @@ def cold(kafka: ApacheKafka, options: argparse.Namespace) -> Rows:
 
 
 def _write_papers(path: Path, count: int) -> None:
-    """Each is six words in a row from the bundled example's titles, and three more from anywhere."""
-    words = np.array((EXAMPLE / "attrs.csv").read_text(encoding="utf-8").replace(",", " ").split(), object)
+    """Each is six words in a row from the bundled papers, and three more from anywhere."""
+    words = np.array((EXAMPLE / "dblp.csv").read_text(encoding="utf-8").replace(",", " ").split(), object)
     rng = np.random.default_rng(0)
     titles = words[rng.integers(len(words) - 6, size=(count, 1)) + np.arange(6)]
     with path.open("w", encoding="utf-8", newline="") as file:

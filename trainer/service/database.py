@@ -39,8 +39,8 @@ _STEPS = [_FORMAT_1, _FORMAT_2]
 FORMAT = len(_STEPS)
 
 _PRAGMAS = """
-PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -131072;
-PRAGMA secure_delete = ON; PRAGMA wal_autocheckpoint = 32768; PRAGMA journal_size_limit = 0;
+PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -131072;
+PRAGMA secure_delete = ON; PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 0;
 """
 
 

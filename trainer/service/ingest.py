@@ -15,7 +15,7 @@ from snapstream.wire.edges import Edge, decode_edges
 from snapstream.wire.er import ErRecord, Removal, decode_er, er_key
 from snapstream.wire.models import Layout
 from snapstream.wire.parsing import pack
-from snapstream.wire.records import Fetched, Offsets, Origin, Record
+from snapstream.wire.records import GRAPH_ORIGIN, Fetched, Offsets, Origin, Record
 from trainer.service.pace import Pace
 from trainer.service.reservoir import Reservoir
 from trainer.service.store import Place, Stamps, Store
@@ -31,10 +31,11 @@ class _ErChanges:
     """What one fetch of `er` means for the store."""
 
     def __init__(self, store: Store, form: Form, settled: Layout | None) -> None:
-        self._form, self._echoes, self._settled = form, store.echoes, settled
-        self._next_refresh = store.note("refreshes", 0) + 1 if form.takes_records else None
+        self._form, self._echoes = form, store.echoes
+        self._version, self._er_partitions = settled or (None, 1)
+        self._next_refresh = store.note("refreshes", 0) + 1
         self._learnt_below = dict(store.note("first model's offsets", []))
-        self.entities: list[Stored] = []
+        self.entities: list[tuple[Any, ...]] = []
         self.stamps: Stamps = {}
         self.last_probes: dict[Place, tuple[str, Origin] | None] = {}
         self.arrivals: list[str] = []
@@ -47,48 +48,48 @@ class _ErChanges:
         others = [record for record in records if record.key not in _PROBE_KEYS]
         width, takes_records = self._form.width or 0, self._form.takes_records
         for record in (*others, *last_probes.values()):
-            message = decode_er(record, width)
-            if isinstance(message, Removal):
-                if not message.id:
-                    self.last_probes[partition, message.community] = None
-                elif self._is_news((message.id, partition, message.community), None):
-                    self.doubtful.add(message.id)
-            elif message and message.community is None:
+            message: Any = decode_er(record, width)
+            kind = type(message)
+            if kind is ErRecord and message.community is None:
                 self.entities.append(Stored(message.id, pack_origin(message.origin)))
                 self.doubtful.add(message.id)
-            elif message is None or message.community is None or takes_records != (message.features is None):
+            elif kind is ErRecord and takes_records == (message.features is None):
+                if message.role == "probe":
+                    self.last_probes[partition, message.community] = (message.id, message.origin)
+                else:
+                    self._read_resident(message, partition, message.community)
+            elif kind is not Removal:
                 log.error(
                     "Skipping er partition %d offset %d: snapstream did not write it.",
                     partition,
                     record.offset,
                 )
-            elif message.role == "probe":
-                self.last_probes[partition, message.community] = (message.id, message.origin)
-            else:
-                self._read_resident(message, partition, message.community)
+            elif not message.id:
+                self.last_probes[partition, message.community] = None
+            elif self._echoes.pop(key := (message.id, partition, message.community), False) is not None:
+                self.stamps[key] = None
+                self.doubtful.add(message.id)
 
     def _read_resident(self, message: ErRecord, partition: int, community: int) -> None:
-        name, origin, settled, is_arrival = message.id, message.origin, self._settled, message.role == "home"
-        unlearnt = self._next_refresh if is_arrival else None
-        if unlearnt and origin[2] < self._learnt_below.get(origin[1], 0):
-            unlearnt = None
-        features = None if message.features is None else pack(message.features)
-        content = features, bytes(message.attrs), message.source, message.distinct
-        entity = Stored(name, pack_origin(origin), *content, unlearnt)
-        if not self._is_news((name, partition, community), entity.stamp):
-            return
-        self.entities.append(entity)
-        if is_arrival:
+        """Runs for every entity, so it makes a plain tuple in the order of `Stored`, and few calls."""
+        name, origin, features, unlearnt = message.id, message.origin, message.features, None
+        stamp = pack_origin(origin)
+        if message.role == "home":
             self.arrivals.append(name)
-        fits = settled and (message.model, partition) == (settled.version, community % settled.er_partitions)
-        (self.well_placed if fits and name not in self.well_placed else self.doubtful).add(name)
-
-    def _is_news(self, key: tuple[str, int, int], stamp: bytes | None) -> bool:
-        """False for the reconciler's own write, unless another came before it under the same key."""
-        if self._echoes.pop(key, False) == stamp:
-            return False
+            if features is None and origin[2] >= self._learnt_below.get(origin[1], 0):
+                unlearnt = self._next_refresh
+        packed = None if features is None else pack(features)
+        entity = (name, stamp, packed, bytes(message.attrs), message.source, +message.distinct, unlearnt)
+        if origin == GRAPH_ORIGIN:
+            stamp = Stored._make(entity).stamp
+        # The reconciler's own write is no news, unless another came before it under the same key.
+        key = name, partition, community
+        if self._echoes.pop(key, None) == stamp:
+            return
         self.stamps[key] = stamp
-        return True
+        self.entities.append(entity)
+        fits = message.model == self._version and partition == community % self._er_partitions
+        (self.well_placed if fits and name not in self.well_placed else self.doubtful).add(name)
 
 
 class Ingest:
