@@ -13,8 +13,9 @@ import numpy as np
 import trainer
 from benchmarks.harness import cpu_seconds, fresh_system, machine, real_kafka
 from benchmarks.pages import show_table
-from snapstream import Model
+from snapstream import Model, Producer
 from snapstream.brokers.apache import ApacheKafka
+from snapstream.files.records import read_records
 from snapstream.operations.roles import end_offsets, own_roles, read_state
 from tests.support.needs import ROOT, SHARED_DATA
 from tests.support.system import Process, System
@@ -125,26 +126,24 @@ def _write_papers(path: Path, count: int) -> None:
 
 
 def sources(kafka: ApacheKafka, options: argparse.Namespace) -> Rows:
-    table = [
-        [
-            "first source, then second",
-            "true pairs",
-            "met on arrival",
-            "met in the end",
-            "`er` records an entity",
-        ]
-    ]
-    for name in ("abt-buy", "imdb-tvdb"):
-        folder = SHARED_DATA / "records" / name
+    table = [["records", "sent first", "true pairs", "met on arrival", "met in the end", "`er` records each"]]
+    for name, in_halves in (("abt-buy", False), ("imdb-tvdb", False), ("abt-buy", True)):
+        folder, (first, second) = SHARED_DATA / "records" / name, name.split("-")
+        evens, odds, whole = slice(0, None, 2), slice(1, None, 2), slice(None)
+        stages = [{first: evens, second: evens}, {first: odds, second: odds}]
         with fresh_system(kafka) as system:
             processes = start_roles(system)
-            for source in name.split("-"):
-                system.run("send", folder / f"{source}.csv.gz", "--source", source, "--distinct")
+            for stage in stages if in_halves else [{first: whole}, {second: whole}]:
+                with Producer(system.connection) as producer:
+                    for source, rows in stage.items():
+                        records = read_records(folder / f"{source}.csv.gz")
+                        ids = [f"{source}/{each}" for each in records.ids][rows]
+                        producer.send_many(ids, attrs=records.fields[rows], source=source, distinct=True)
                 wait_until_idle(system, processes)
             pairs = _true_pairs(folder)
             met = (f"{share:.1%}" for share in _shares_met(system, pairs))
             load = system.count("er") / system.count("entities")
-            table.append([name.replace("-", ", "), f"{len(pairs):,}", *met, f"{load:.1f}"])
+            table.append([name, "half of each" if in_halves else first, f"{len(pairs):,}", *met, f"{load:.1f}"])
     return table
 
 
