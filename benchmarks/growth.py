@@ -143,7 +143,9 @@ def sources(kafka: ApacheKafka, options: argparse.Namespace) -> Rows:
             pairs = _true_pairs(folder)
             met = (f"{share:.1%}" for share in _shares_met(system, pairs))
             load = system.count("er") / system.count("entities")
-            table.append([name, "half of each" if in_halves else first, f"{len(pairs):,}", *met, f"{load:.1f}"])
+            table.append(
+                [name, "half of each" if in_halves else first, f"{len(pairs):,}", *met, f"{load:.1f}"]
+            )
     return table
 
 

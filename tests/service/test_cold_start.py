@@ -4,11 +4,13 @@ import json
 import signal
 from collections import defaultdict
 
+import numpy as np
 import pytest
 
 from snapstream import Producer
 from snapstream.kafka.progress import Heartbeat
 from snapstream.wire.records import PlainRecord
+from tests.service.test_membership import assert_true
 from tests.support.samples import WIDTH, names, people, rows, small_graph
 from tests.support.system import wait_for
 from trainer.service.backlog import Backlog, Waiting
@@ -68,7 +70,7 @@ def test_one_record_is_enough_and_a_new_source_is_compared_again_even_after_a_ki
     for name, probes in routes.items():
         [((_, home), member)] = members[name].items()
         communities = [each["community"] for each in probes]
-        assert communities[0] == home
+        assert home in communities
         facts = {(each["routes"], each["source"], each["distinct"], *each["origin"]) for each in probes}
         assert facts == {(len(probes), "shop", True, *member["origin"])}
         met += any(community in communities for _, community in members[name.replace("shop", "crm")])
@@ -98,6 +100,27 @@ def test_what_the_first_model_learnt_from_is_no_growth_and_a_purge_shrinks_it(sy
     system.drained()
     system.run(*command)
     assert system.live_model().communities == 3
+
+
+def test_a_bulk_send_after_one_entity_is_held_back_until_a_model_has_learnt_from_it(system):
+    service = system.start("trainer", "--state", system.folder / "state", "--communities", 20)
+    worker = system.start("worker")
+    features = small_graph(9000).features
+    system.send(["first"], features[:1])
+    system.drained()
+    tiny = system.live_model()
+    with system.load(lambda sent: features[np.arange(sent, sent + 200) % 9000]) as sent:
+        service.says("Starting a full refresh (flood)")
+        worker.says("Waiting for `snapstream trainer`")
+        routed = len(sent)
+        wait_for(lambda: len(sent) > routed + 2000, "more to be sent")
+    system.drained()
+    wait_for(lambda: is_idle(system), "the trainer to finish")
+    assert service.log.count("Starting a") == 1
+    assert (system.live_model().communities, system.live_model().sizes.sum()) == (20, len(sent) + 1)
+    assert sum(each["model"] == tiny.version for each in system.er("home")) < len(sent)
+    entities = dict(zip(sent, features[np.arange(len(sent)) % 9000], strict=True))
+    assert_true(system, entities | {"first": features[0]})
 
 
 def test_a_large_backlog_is_sampled_by_id(system):

@@ -1,4 +1,4 @@
-"""What waits on `entities` for a first model. It is read outside the workers' group, so they lose nothing."""
+"""What waits on `entities` for a model. It is read outside the workers' group, so they lose nothing."""
 
 import zlib
 from typing import Any
@@ -24,9 +24,13 @@ class Waiting(msgspec.Struct):
 
 
 class Backlog(Closing):
-    def __init__(self, cluster: Cluster, most_bytes: int = _MOST_BYTES) -> None:
+    def __init__(self, cluster: Cluster, only_unrouted: bool = False, most_bytes: int = _MOST_BYTES) -> None:
         self._cluster, self._most_bytes, self._bytes = cluster, most_bytes, 0
-        self._reader = Reader(cluster.connection, cluster.offsets("entities", OffsetSpec.EARLIEST))
+        starts = cluster.offsets("entities", OffsetSpec.EARLIEST)
+        if only_unrouted:
+            routed = cluster.committed(cluster.connection.worker_group, "entities")
+            starts |= {key: max(entry.offset, starts[key]) for key, entry in routed.items()}
+        self._reader = Reader(cluster.connection, starts)
         self.waiting, self.count, self.pace = Waiting(), 0, Pace()
 
     def close(self) -> None:

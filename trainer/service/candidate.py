@@ -18,7 +18,7 @@ from trainer.graph.reading import check_ignored
 from trainer.projector.gate import judge, set_aside
 from trainer.service.database import full_disk_explained
 from trainer.service.first_entities import NothingValid, first_entities
-from trainer.service.graphs import graph_with_stored_edges, stored_graph
+from trainer.service.graphs import stored_graph, stored_graph_with
 from trainer.service.refresh import ORDER_FILE, OUTCOME_FILE, Order, Outcome, Recipe
 from trainer.service.store import Store
 from trainer.training import refresh, train
@@ -64,9 +64,14 @@ def _carry_out(order: Order, store: Store) -> Outcome:
     recipe = order.recipe
     if order.waiting is None:
         return learn(stored_graph(store, recipe.ignore), order)
-    form, space, entities = first_entities(order.waiting, store.form, recipe)
+    try:
+        form, space, entities = first_entities(order.waiting, store.form, recipe)
+    except NothingValid:
+        if order.live_model is None:
+            raise
+        return learn(stored_graph(store, recipe.ignore), order)
     order.waiting, order.recipe = None, msgspec.structs.replace(recipe, space=space or recipe.space)
-    graph = graph_with_stored_edges(store, form, entities, recipe.ignore)
+    graph = stored_graph_with(store, form, entities, recipe.ignore)
     del entities
     return learn(graph, order)
 

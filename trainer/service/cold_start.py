@@ -1,17 +1,19 @@
-"""The first model of topics that have no graph: learnt from what waits on `entities`."""
+"""Training on what waits on `entities`: for the first model, and for a bulk send that dwarfs the live one."""
 
 import logging
 import time
 from collections.abc import Generator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from snapstream.errors import ModelError
 from snapstream.kafka.cluster import Cluster
 from snapstream.wire.models import Catalogue
 from trainer.service.backlog import Backlog
 from trainer.service.ingest import Ingest
-from trainer.service.pace import LULL_SECONDS, PATIENCE_SECONDS
-from trainer.service.refresh import Order, Outcome, Recipe, Refresh
+from trainer.service.pace import BULK, LULL_SECONDS, PATIENCE_SECONDS
+from trainer.service.refresh import Order, Outcome, Refresh
 from trainer.service.store import Store
 
 log = logging.getLogger(__name__)
@@ -20,10 +22,9 @@ NOTHING_TO_LEARN = (
     "There is no model and no graph, and nothing is waiting on the entities topic; send some entities, "
     "give --graph FOLDER, or run `snapstream model publish`."
 )
-_BULK = 1000
 
 
-class FirstModel(NamedTuple):
+class BacklogTraining(NamedTuple):
     outcome: Outcome
     share: float
     """Of the waiting entities, those that it has learnt from."""
@@ -32,18 +33,14 @@ class FirstModel(NamedTuple):
 
 
 class ColdStart:
-    def __init__(
-        self, cluster: Cluster, catalogue: Catalogue, store: Store, ingest: Ingest, recipe: Recipe
-    ) -> None:
-        self._cluster, self._catalogue, self._store = cluster, catalogue, store
-        self._ingest, self._recipe = ingest, recipe
+    def __init__(self, cluster: Cluster, catalogue: Catalogue, store: Store, ingest: Ingest) -> None:
+        self._cluster, self._catalogue, self._store, self._ingest = cluster, catalogue, store, ingest
         self.is_idle = False
 
-    def steps(self, once: bool) -> Generator[bool, None, FirstModel | None]:
+    def steps(self, order: Order, may_idle: bool) -> Generator[bool, None, BacklogTraining | None]:
         """Ends with None if an operator publishes a model meanwhile."""
-        log.info("There is no model yet. The first will be learnt from the entities that are sent.")
-        with Backlog(self._cluster) as backlog:
-            training = self._until_trained(backlog, once)
+        with Backlog(self._cluster, only_unrouted=order.live_model is not None) as backlog:
+            training = self._until_trained(backlog, order, may_idle)
             try:
                 while not (self._catalogue.pending and self._catalogue.pending.version):
                     yield next(training)
@@ -54,31 +51,33 @@ class ColdStart:
                 training.close()
         return None
 
-    def _until_trained(self, backlog: Backlog, once: bool) -> Generator[bool, None, FirstModel]:
+    def _until_trained(
+        self, backlog: Backlog, order: Order, may_idle: bool
+    ) -> Generator[bool, None, BacklogTraining]:
         useless, deadline = 0, None
         while True:
             with Refresh(self._store.folder) as refresh:
-                while backlog.count == useless and not once:
+                while may_idle and backlog.count == useless:
                     self.is_idle = True
                     yield backlog.read()
                 self.is_idle = False
                 deadline = deadline or time.monotonic() + 2 * PATIENCE_SECONDS
                 yield from self._until_lull(backlog)
-                log.info("Learning the first model from the %d waiting on the entities topic.", backlog.count)
+                log.info("Learning from the entities topic, where %d are waiting.", backlog.count)
                 self._store.commit()
-                refresh.begin(Order("full", self._recipe, waiting=backlog.waiting))
+                refresh.begin(replace(order, waiting=backlog.waiting))
                 learnt, share, offsets = backlog.count, backlog.waiting.share, backlog.offsets
                 while (outcome := refresh.poll()) is None:
                     yield backlog.read()
                     # A model of the first few would crowd a bulk send into a few communities.
-                    if backlog.count > 2 * learnt + _BULK and time.monotonic() < deadline:
+                    if backlog.count > 2 * learnt + BULK and time.monotonic() < deadline:
                         log.info("Many more have come, so the training begins again.")
                         break
             if outcome and outcome.verdict != "nothing valid":
-                return FirstModel(outcome, share, offsets)
+                return BacklogTraining(outcome, share, offsets)
             if outcome:
                 problem = f"Nothing that waits on the entities topic is a valid entity. {outcome.detail}"
-                if once:
+                if not may_idle:
                     raise ModelError(problem)
                 log.warning("%s", problem)
                 useless, deadline = learnt, None

@@ -105,12 +105,15 @@ def stored_graph(store: Store, ignore: Sequence[str] = ()) -> Graph:
         return _graph(store, store.form, store.live(), ignore)
 
 
-def graph_with_stored_edges(store: Store, form: Form, entities: list[Stored], ignore: Sequence[str]) -> Graph:
-    """For entities that have not reached the store, where edges may have named them already."""
+def stored_graph_with(store: Store, form: Form, entities: list[Stored], ignore: Sequence[str]) -> Graph:
+    """Adds entities that are on their way to the store, where edges may have named them already."""
 
     def batches() -> Iterator[Batch]:
         known, spare = store.known_rows([entity.id for entity in entities]), store.last_row() + 1
-        yield {known.get(entity.id, spare + place): entity for place, entity in enumerate(entities)}
+        added = {known.get(entity.id, spare + place): entity for place, entity in enumerate(entities)}
+        for batch in store.live():
+            yield {row: entity for row, entity in batch.items() if row not in added}
+        yield added
 
     with store.snapshot():
         return _graph(store, form, batches(), ignore)
@@ -121,7 +124,7 @@ def _graph(store: Store, form: Form | None, batches: Iterable[Batch], ignore: Se
     who: dict[str, Any] = {"ids": [], "sources": [], "distinct": []}
     records: list[dict[str, Any]] = []
     vectors: list[Rows] = []
-    for batch in batches:
+    for batch in filter(None, batches):
         entities = list(batch.values())
         rows += batch
         who["ids"] += [entity.id for entity in entities]

@@ -34,7 +34,7 @@ class _ErChanges:
         self._form, self._echoes = form, store.echoes
         self._version, self._er_partitions = settled or (None, 1)
         self._next_refresh = store.note("refreshes", 0) + 1
-        self._learnt_below = dict(store.note("first model's offsets", []))
+        self._learnt_below = dict(store.note("learnt offsets", []))
         self.entities: list[tuple[Any, ...]] = []
         self.stamps: Stamps = {}
         self.last_probes: dict[Place, tuple[str, Origin] | None] = {}

@@ -10,7 +10,7 @@ from trainer.projector.drift import drift
 from trainer.service.ingest import Ingest
 from trainer.service.membership import Membership
 from trainer.service.metrics import DRIFT
-from trainer.service.pace import LULL_SECONDS, PATIENCE_SECONDS
+from trainer.service.pace import BULK, LULL_SECONDS, PATIENCE_SECONDS
 from trainer.service.provenance import why_not_retrain
 from trainer.service.refresh import Recipe
 from trainer.service.store import Store
@@ -20,7 +20,6 @@ from trainer.service.triggers import Trigger, Triggers
 log = logging.getLogger(__name__)
 
 _MEASURE_SECONDS = 2
-_BULK = 1000
 
 
 class Lookout:
@@ -46,6 +45,11 @@ class Lookout:
             return None
         self.due_since, self._next_measure = None, 0
         return self._due(model, made)
+
+    def flood(self, model: Model, made: Made | None) -> Trigger | None:
+        if self._ingest.pace.is_calm or why_not_retrain(made, self._recipe):
+            return None
+        return self._triggers.flood(model)
 
     def _due(self, model: Model, made: Made | None) -> Trigger | None:
         obstacle = why_not_retrain(made, self._recipe)
@@ -77,4 +81,4 @@ class Lookout:
             return False
         self._next_question = time.monotonic() + LULL_SECONDS / 2
         behind = sum(self._ingest.survey().values()) - sum(self._ingest.positions.values())
-        return behind + self._membership.worker_backlog() < _BULK
+        return behind + self._membership.worker_backlog() < BULK

@@ -16,7 +16,7 @@ from snapstream.operations.delay import consumer_delay
 
 log = logging.getLogger(__name__)
 
-RefreshCause = Literal["first", "command", "source", "size", "growth", "drift", "timer"]
+RefreshCause = Literal["first", "command", "flood", "source", "size", "growth", "drift", "timer"]
 
 REFRESHES = Counter("snapstream_refreshes", "Refreshes that have ended.", ["kind", "trigger", "outcome"])
 for _kind, _trigger in product(

@@ -6,6 +6,8 @@ from collections import deque
 LULL_SECONDS = 1
 PATIENCE_SECONDS = 30
 """A stream that never slows down holds up a training for this long."""
+BULK = 1000
+"""So many entities on their way are worth waiting for."""
 _TRICKLE = 100
 
 

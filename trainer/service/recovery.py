@@ -40,7 +40,7 @@ def take_up_topics(cluster: Cluster, store: Store) -> bool:
             store.forget_offsets(cluster.connection.topic(name))
         store.set_note(f"{name} topic", identity)
     if "entities" in remade:
-        store.set_note("first model's offsets", [])
+        store.set_note("learnt offsets", [])
     if "er" in remade:
         log.warning("The topic %s was made again; restoring its members.", cluster.connection.topic("er"))
         store.forget_places()

@@ -32,6 +32,7 @@ from trainer.service.triggers import Policy, Trigger, Triggers
 log = logging.getLogger(__name__)
 
 _FIRST = Trigger("full", "first", "there is no model yet")
+_COLD = Trigger("full", "first", "there is no model and no graph")
 _REQUESTS = {
     "publish": "to publish a model",
     "rollback": "for a rollback",
@@ -57,7 +58,7 @@ class Releases:
         self.membership = Membership(cluster, store, ingest, reconciler)
         self._triggers = Triggers(store, policy)
         self._lookout = Lookout(store, ingest, self.membership, self._triggers, recipe)
-        self._cold_start = ColdStart(cluster, self._catalogue, store, ingest, recipe)
+        self._cold_start = ColdStart(cluster, self._catalogue, store, ingest)
         self._second_chance = SecondChance(store, self.membership, reconciler)
         self._job = "rolling out"
         self.serving = False
@@ -87,7 +88,11 @@ class Releases:
         if live is None and has_live_copy(self._store):
             live = publish_live_copy(self._store, self._registry, self._ingest.er_partitions)
         if live is None:
-            return self._refresh(_FIRST, request) if self._store.count_live() else self._start_cold(once)
+            return (
+                self._refresh(_FIRST, request)
+                if self._store.count_live()
+                else self._learn_from_backlog(_COLD, once)
+            )
         if current is None or not current.layout == live.layout == (live.version, self._ingest.er_partitions):
             return self._adopt(live)
         if self._second_chance.is_owed(current):
@@ -98,8 +103,11 @@ class Releases:
         if live.pinned:
             self._lookout.due_since = None
             return None
-        due = self._lookout.look(current.model, self._made(current.model), patient=not once)
-        return self._refresh(due) if due else None
+        made = self._made(current.model)
+        if not once and (flood := self._lookout.flood(current.model, made)):
+            return self._learn_from_backlog(flood)
+        due = self._lookout.look(current.model, made, patient=not once)
+        return self._refresh(due, once=once) if due else None
 
     def _made(self, model: Model) -> Made | None:
         return how_made(model, self._catalogue, self._store, self._recipe)
@@ -145,33 +153,48 @@ class Releases:
             raise
         return model
 
-    def _start_cold(self, once: bool) -> Steps:
-        self._job = "training"
-        first = yield from self._cold_start.steps(once)
-        if first is None:
-            return
-        model = self._passed(first.outcome, _FIRST)
-        if model is None:
-            raise ModelError(f"The first model could not be trained: {first.outcome.detail}")
-        self._triggers.restart("full", self._triggers.mark(coming=round(model.sizes.sum() / first.share)))
-        self._triggers.rest("full", 0, has_failed=False)
-        self._store.set_note("first model's offsets", first.offsets)
-        yield from self._roll_out(model, None)
-
-    def _refresh(self, trigger: Trigger, request: Request | None = None) -> Steps:
-        log.info("Starting a %s refresh (%s): %s.", trigger.kind, trigger.cause, trigger.why)
-        self._job = "training"
-        live = self.membership.current and self.membership.current.model
-        mark, began, number = self._triggers.mark(), time.monotonic(), self._second_chance.count_refresh()
-        order = Order(trigger.kind, self._recipe)
+    def _learn_from_backlog(self, trigger: Trigger, once: bool = False) -> Steps:
+        live, order = self._begin(trigger)
+        number = self._second_chance.count_refresh()
         if live:
-            order.live_model, order.made = live.to_bytes(), self._made(live)
+            order.recipe = replace(order.recipe, space=live.space or order.recipe.space)
+            self._lease.members_are_lost()
+        trained = yield from self._cold_start.steps(order, may_idle=not (once or live))
+        model = self._passed(trained.outcome, trigger) if trained else None
+        if trained and model:
+            coming = round(max(model.sizes.sum() - self._store.count_live(), 0) / trained.share)
+            restart = partial(self._triggers.restart, "full", self._triggers.mark(coming))
+            self._store.set_note("learnt offsets", trained.offsets)
+            if live and model.takes_records:
+                self._second_chance.owe(model.version, number)
+            yield from self._roll_out(model, None, restart)
+        self._lease.members_are_in()
+        self._triggers.rest("full", 0, has_failed=trained is not None and model is None)
+
+    def _begin(self, trigger: Trigger) -> tuple[Model | None, Order]:
+        """Returns the live model too."""
+        if trigger is _COLD:
+            log.info("There is no model yet. The first will be learnt from the entities that are sent.")
+        else:
+            log.info("Starting a %s refresh (%s): %s.", trigger.kind, trigger.cause, trigger.why)
+        self._job, self._lookout.due_since = "training", None
         self._ingest.arrivals.clear()
+        if self.membership.current is None:
+            return None, Order(trigger.kind, self._recipe)
+        live = self.membership.current.model
+        return live, Order(trigger.kind, self._recipe, live.to_bytes(), self._made(live))
+
+    def _refresh(self, trigger: Trigger, request: Request | None = None, once: bool = False) -> Steps:
+        live, order = self._begin(trigger)
+        mark, began, number = self._triggers.mark(), time.monotonic(), self._second_chance.count_refresh()
         self._store.commit()
         with Refresh(self._store.folder, order) as refresh:
             while (outcome := refresh.poll()) is None:
                 if (pending := self._catalogue.pending) and pending != request:
                     log.info("Giving up the refresh, since an operator asked %s.", _REQUESTS[pending.action])
+                    return
+                if live and not (request or once) and self._lookout.flood(live, order.made):
+                    log.info("Giving up the refresh, since far more entities are coming.")
                     return
                 yield False
         seconds_taken = time.monotonic() - began
@@ -180,10 +203,7 @@ class Releases:
             if live and model.takes_records and not outcome.same_homes:
                 self._second_chance.owe(model.version, number)
             yield from self._roll_out(model, request, restart, outcome.same_homes)
-        elif live is None:
-            raise ModelError(f"The first model could not be trained: {outcome.detail}")
         else:
-            log.warning("Keeping model %s (candidate %s): %s", live.version, outcome.verdict, outcome.detail)
             self._turn_down(request, outcome.detail)
             restart()
         if trigger.cause not in ("first", "command"):
@@ -197,6 +217,10 @@ class Releases:
         if outcome.warning:
             log.warning("%s", outcome.warning)
         if not outcome.model:
+            if self.membership.current is None:
+                raise ModelError(f"The first model could not be trained: {outcome.detail}")
+            live = self.membership.current.model
+            log.warning("Keeping model %s (candidate %s): %s", live.version, outcome.verdict, outcome.detail)
             return None
         model = Model.from_bytes(outcome.model)
         self._registry.upload(model)

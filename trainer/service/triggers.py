@@ -20,6 +20,7 @@ _MOST_SOURCES = 16
 _FEW_CHANGES, _REST_SECONDS = 1000, 20
 """After a refresh, so few changes wait this long for the next: each costs seconds, however small."""
 _FEW_TO_RESIZE = 100
+_LEAST_FLOOD, _FLOOD_GROWTH = 5000, 50
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,8 @@ class Triggers:
             return trigger
         count = count_due(model, entities) if self._policy.refresh_growth and changes else None
         is_resting = now < self._rested_at or (changes < _FEW_CHANGES and now < self._rested_for_few_at)
-        if is_resting and not (count and changes >= _FEW_TO_RESIZE and not self._last_failed):
+        is_urgent = count and (changes >= _FEW_TO_RESIZE or not 0.5 < count / model.communities < 2)
+        if is_resting and (self._last_failed or not is_urgent):
             return None
         if may_retrain and (trigger := self._drifted(drift, quiet_seconds) or self._aged("full")):
             return trigger
@@ -108,6 +110,21 @@ class Triggers:
             why = f"{entities:,} entities call for {count:,} communities, not {model.communities:,}"
             return Trigger("full" if may_retrain and self._policy.retrain_growth else "light", "size", why)
         return self._aged("light")
+
+    def flood(self, model: Model) -> Trigger | None:
+        """The work of matching grows with the square of a community's size, so this one cannot wait."""
+        learnt, store = int(model.sizes.sum()), self._store
+        least = max(_LEAST_FLOOD, _FLOOD_GROWTH * learnt)
+        if (
+            not self._policy.retrain_growth
+            or self._last_failed
+            or store.last_row() < least
+            or store.count_live() < least
+        ):
+            return None
+        return Trigger(
+            "full", "flood", f"a bulk send dwarfs the {learnt:,} entities that the model learnt from"
+        )
 
     def _new_source(self, model: Model) -> Trigger | None:
         if self._policy.retrain_growth and model.takes_records and len(model.sources) < _MOST_SOURCES:
