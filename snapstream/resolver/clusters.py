@@ -73,7 +73,7 @@ def cluster_places(
 
 
 def _broken(groups: np.ndarray, vouched: np.ndarray, different: np.ndarray, marks: np.ndarray) -> np.ndarray:
-    """The groups with records said to differ, or two of a distinct source that are not said to be the same."""
+    """The groups with records said to differ, or two of a distinct source that no verdict joins."""
     held = np.unique(np.array([groups, marks, vouched])[:, marks >= 0], axis=1)
     twice = (held[:2, 1:] == held[:2, :-1]).all(axis=0)
     first, second = groups[different]

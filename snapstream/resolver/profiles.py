@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from snapstream.errors import InputError
-from snapstream.resolver.frequencies import TokenCounts, Frequencies, rarities
+from snapstream.resolver.frequencies import Frequencies, TokenCounts, rarities
 from snapstream.resolver.record import SourceRecord
 from snapstream.resolver.sparse_rows import dots, reduce_rows, scrambled, unit_rows, with_values
 from snapstream.resolver.table import WIDTH, ValueTable, text_hash
