@@ -15,7 +15,7 @@ from snapstream.resolver.service.ingest import unpack_origin
 from snapstream.resolver.service.store import DELETED, Pair, ResolverStore, StoredRecord
 from snapstream.wire.resolved import MAX_MATCHES, Resolved, ResolvedMatch, encode_resolved
 
-_HOPS = 2
+_HOPS = 1
 """A record that loses its place to a better one may be second best for another entity."""
 _DECIMALS = 2
 """More would write every row again each time that the weights are learnt."""

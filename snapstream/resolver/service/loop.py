@@ -42,6 +42,8 @@ log = logging.getLogger(__name__)
 
 _INPUTS = ("er", "matches", "verdicts")
 _POLL_SECONDS = 0.05
+_DECIDE_SECONDS = 0.08
+"""Scoring has a fixed cost of some milliseconds, so amid a stream, arrivals gather for this long."""
 _SAVE_SECONDS = 0.2
 _HANDOVER_SECONDS = 1
 """Time for a resolver that still runs elsewhere to read the new claim, and stop."""
@@ -53,7 +55,7 @@ class ResolverService(Closing):
         self._connection = connection
         self._is_ready = self._is_stopping = False
         self._width = 0
-        self._turned = self._heard = self._saved = time.monotonic()
+        self._turned = self._heard = self._decided = self._saved = time.monotonic()
         self._join = Join()
         with ExitStack() as parts:
             _lock(folder, parts)
@@ -169,6 +171,8 @@ class ResolverService(Closing):
         return {key: at for key, at in positions.items() if key.topic != self._topic("resolver")}
 
     def _turn(self) -> None:
+        if not self._learning.has_results:
+            time.sleep(max(0, self._decided + _DECIDE_SECONDS - time.monotonic()))
         before = self._positions()
         fetch = self._others.poll(0 if self._learning.has_results else _POLL_SECONDS)
         if (last_claim(_records(self._of("resolver", fetch))) or self._claim) != self._claim:
@@ -180,7 +184,8 @@ class ResolverService(Closing):
         self._take_er(self._er.poll(0), before)
         self._wait_for_er(parts, before)
         rows = self._take_verdicts(self._of("verdicts", fetch))
-        arrivals = self._join.add(parts, before)
+        if arrivals := self._join.add(parts, before):
+            self._decided = time.monotonic()
         self._table.regroup(rows + self._decide(arrivals))
         self._write()
         _measure_delays(arrivals.values())
