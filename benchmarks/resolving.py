@@ -75,13 +75,29 @@ def cosine_baseline(records: list[SourceRecord], truth: Truth) -> float:
     true, marks, best = [truth[record.id] for record in records], distinct_sources(records), 0.0
     for threshold in np.arange(0.1, 1, 0.05):
         x, y, near = (values[cosine > threshold] for values in (a, b, cosine))
-        found = average_linkage(np.arange(count), x, y, near, 0, marks) if marks.max() >= 0 else components(count, x, y)
+        found = (
+            average_linkage(np.arange(count), x, y, near, 0, marks)
+            if marks.max() >= 0
+            else components(count, x, y)
+        )
         best = max(best, pair_scores(found.tolist(), true).f1)
     return best
 
 
 def accuracy(data: Path, splink: Path) -> list[list[str]]:
-    rows = [["data", "precision", "recall", "F1", "true at 0.9", "cosine", "Splink 5", "published", "published, tuned"]]
+    rows = [
+        [
+            "data",
+            "precision",
+            "recall",
+            "F1",
+            "true at 0.9",
+            "cosine",
+            "Splink 5",
+            "published",
+            "published, tuned",
+        ]
+    ]
     for name, (floor, *published) in SETS.items():
         records, truth = read_records_folder(data / name)
         ours, peer = report(name, resolve_records(records), truth, records[0].distinct), None
@@ -91,7 +107,14 @@ def accuracy(data: Path, splink: Path) -> list[list[str]]:
                 peer = max(f1_of_file(path, truth) for path in Path(out).iterdir())
         if ours.f1 < floor:
             print(f"MISSED: {name} has {ours.f1:.1f}, below its floor of {floor}", file=sys.stderr)
-        figures = ours.precision, ours.recall, ours.f1, ours.sure_and_true, cosine_baseline(records, truth), peer
+        figures = (
+            ours.precision,
+            ours.recall,
+            ours.f1,
+            ours.sure_and_true,
+            cosine_baseline(records, truth),
+            peer,
+        )
         rows.append([name, *("" if each is None else f"{each:.1f}" for each in (*figures, *published))])
     return rows
 
@@ -104,7 +127,9 @@ def review(data: Path, _: Path) -> list[list[str]]:
         for _round in range(ROUNDS + 1):
             found = resolve_records(records, verdicts)
             rows[-1].append(f"{report(name, found, truth, False).f1:.1f}")
-            verdicts += [Verdict(each.a, each.b, truth[each.a] == truth[each.b]) for each in found.questions[:ANSWERS]]
+            verdicts += [
+                Verdict(each.a, each.b, truth[each.a] == truth[each.b]) for each in found.questions[:ANSWERS]
+            ]
     return rows
 
 
@@ -116,7 +141,17 @@ def sampled(records: list[SourceRecord], truth: Truth, count: int) -> list[Sourc
 
 
 def variations(data: Path, _: Path) -> list[list[str]]:
-    rows = [["data", "50 records", "500 records", "no `--distinct`", "one table", "columns renamed", "no duplicates"]]
+    rows = [
+        [
+            "data",
+            "50 records",
+            "500 records",
+            "no `--distinct`",
+            "one table",
+            "columns renamed",
+            "no duplicates",
+        ]
+    ]
     for name in SETS:
         records, truth = read_records_folder(data / name)
         first = records[0].source
@@ -125,7 +160,9 @@ def variations(data: Path, _: Path) -> list[list[str]]:
             cases.append([replace(record, distinct=False) for record in records])
             cases.append([replace(record, distinct=False, source="") for record in records])
             renamed = {each.id: {key[::-1]: value for key, value in each.fields.items()} for each in records}
-            cases.append([replace(each, fields=renamed[each.id]) if each.source == first else each for each in records])
+            cases.append(
+                [replace(each, fields=renamed[each.id]) if each.source == first else each for each in records]
+            )
         cells = [f"{report(name, resolve_records(case), truth, False).f1:.1f}" for case in cases]
         singles = {truth[each.id]: replace(each, distinct=False) for each in records if each.source == first}
         lost = len(singles) - len(resolve_records(singles.values()).clusters())
@@ -145,7 +182,10 @@ def speed(data: Path, splink: Path) -> list[list[str]]:
             costs["snapstream resolve"].append(ours_on(folder / "people.csv.gz", Path(out, "ours.csv")))
             costs["Splink 5"].append(run(splink, SPLINK, folder, out, "0.95"))
     medians = {name: Cost(*map(statistics.median, zip(*each, strict=True))) for name, each in costs.items()}
-    rows = [[name, f"{cost.cpu:.1f}", f"{cost.wall:.1f}", f"{cost.megabytes:,.0f}"] for name, cost in medians.items()]
+    rows = [
+        [name, f"{cost.cpu:.1f}", f"{cost.wall:.1f}", f"{cost.megabytes:,.0f}"]
+        for name, cost in medians.items()
+    ]
     return [["historical", "CPU-seconds", "seconds", "MB"], *rows]
 
 
@@ -155,7 +195,11 @@ def scale(data: Path, _: Path) -> list[list[str]]:
     names = sorted({name for record in records for name in record.fields})
     table, grown = [], {}
     for copy in range(COPIES):
-        letters = "".join(random.Random(copy).sample(string.ascii_lowercase, 26)) if copy else string.ascii_lowercase
+        letters = (
+            "".join(random.Random(copy).sample(string.ascii_lowercase, 26))
+            if copy
+            else string.ascii_lowercase
+        )
         cipher = str.maketrans(string.ascii_lowercase, letters)
         for record in records:
             row = {name: record.fields.get(name, "") for name in names}
@@ -170,7 +214,9 @@ def scale(data: Path, _: Path) -> list[list[str]]:
         for count in (len(records), len(table)):
             write_csv(path, ["id", *names], table[:count])
             cost = ours_on(path, out)
-            rows.append([f"{count:,}", f"{cost.cpu:.1f}", f"{cost.megabytes:,.0f}", f"{f1_of_file(out, grown):.1f}"])
+            rows.append(
+                [f"{count:,}", f"{cost.cpu:.1f}", f"{cost.megabytes:,.0f}", f"{f1_of_file(out, grown):.1f}"]
+            )
     return rows
 
 

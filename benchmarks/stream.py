@@ -19,7 +19,6 @@ from benchmarks.harness import cpu_seconds, fresh_system, machine, peak_megabyte
 from benchmarks.pages import show_table
 from snapstream import Producer
 from snapstream.kafka.reader import Reader
-from snapstream.operations.pipeline import CANDIDATES
 from snapstream.operations.wait import wait_until_resolved
 from snapstream.resolver.accuracy import pair_scores, read_records_folder
 from snapstream.resolver.record import SourceRecord
@@ -53,7 +52,7 @@ def start_roles(system: System, records: Sequence[SourceRecord], with_all: bool)
         send(producer, records)
     system.start("trainer", "--state", system.folder / "trainer")
     system.start("worker")
-    system.start("match", "--top", CANDIDATES)
+    system.start("match")
     if with_all:
         system.start("link")
     resolver = start_resolver(system, *([] if with_all else ["--no-page"]))

@@ -20,7 +20,9 @@ def historical():
     return {
         "derived": ", first_name || ' ' || surname AS whole_name",
         "comparisons": [
-            cl.ForenameSurnameComparison("first_name", "surname", forename_surname_concat_col_name="whole_name"),
+            cl.ForenameSurnameComparison(
+                "first_name", "surname", forename_surname_concat_col_name="whole_name"
+            ),
             cl.DateOfBirthComparison("dob", input_is_string=True),
             cl.PostcodeComparison("postcode_fake"),
             *map(by_frequency, ("birth_place", "occupation")),
@@ -74,7 +76,9 @@ def main(folder, out, *thresholds):
     for path in sorted(Path(folder).glob("*.csv.gz")):
         if (name := path.name.partition(".")[0]) != "truth":
             columns = f"*, '{name}' AS origin {chosen.get('derived', '')}"
-            connection.execute(f"CREATE TABLE {name} AS SELECT {columns} FROM read_csv('{path}', all_varchar=true)")
+            connection.execute(
+                f"CREATE TABLE {name} AS SELECT {columns} FROM read_csv('{path}', all_varchar=true)"
+            )
             tables.append(database.register(name, dataset_display_name=name))
     settings = SettingsCreator(
         link_type="link_only" if len(tables) > 1 else "dedupe_only",

@@ -1,5 +1,6 @@
 """`snapstream resolve`: which records of some files are the same thing, without Kafka."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -59,6 +60,7 @@ def resolve(
     from snapstream.resolver.offline import ResolvedTables
     from snapstream.resolver.verdict_tables import find_record, read_verdicts
 
+    gc.disable()  # Searching the many records for cycles, which they do not have, takes a tenth of the time.
     answered = [path.resolve() for path in verdicts or ()]
     _check_outputs([path.resolve() for path in files], answered, output, review)
     with progress.shown():

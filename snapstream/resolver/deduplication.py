@@ -18,7 +18,8 @@ from snapstream.resolver.frequencies import FieldFrequencies
 from snapstream.resolver.linkage import average_linkage
 from snapstream.resolver.regression import fit_logistic, sample_by
 from snapstream.resolver.scorer import Scorer
-from snapstream.resolver.seeds import seed_pairs, siblings
+from snapstream.resolver.seeds import seed_pairs
+from snapstream.resolver.series import Series
 
 _ROUNDS = 6
 _SIMULATED = 4_000
@@ -42,8 +43,8 @@ def learn_duplicates(
     generator = np.random.default_rng(0)
     members = partners(evidence, np.ones(len(evidence)), len(crowd)) > 0
     seeds = seed_pairs(evidence, fields, crowd, seed_ratio)
-    barred = siblings(evidence, fields, np.flatnonzero(seeds), len(crowd))
-    matched = seeds & ~barred
+    series = Series(evidence, fields, len(crowd))
+    matched = series.sift(seeds)
     if fields and matched.any():
         independent = FellegiSunter(evidence, random, fields, members)
         # Where most seeds turned out to be of a series, other look-alikes probably are too.
@@ -53,17 +54,27 @@ def learn_duplicates(
             if not len(matches := np.flatnonzero(matched)):
                 break
             # Records of a series share their values, but the numbers leave only one of them.
-            series = np.log1p(partners(evidence, barred & (evidence.cosine > 0.5), len(crowd)))
-            leeway = _LEEWAY + np.minimum(series[evidence.a], series[evidence.b])
+            leeway = _LEEWAY
+            if series.names:
+                siblings = np.log1p(partners(evidence, series.barred & (evidence.cosine > 0.5), len(crowd)))
+                leeway += np.minimum(siblings[evidence.a], siblings[evidence.b])
             log_odds = look_alikes.log_odds(matched)
             if len(fields) > 1 or fields[0].length < _SEVERAL_WORDS:
                 log_odds = np.minimum(log_odds, independent.log_odds(matches, crowd) + leeway)
-            matched = _clustered(evidence, expit(log_odds) * ~barred, len(crowd))
-            barred |= siblings(evidence, fields, np.flatnonzero(matched), len(crowd))
-            matched &= ~barred
+            matched = series.sift(_clustered(evidence, expit(log_odds) * ~series.barred, len(crowd)))
+    named = sorted(series.names) if (seeds & series.barred).sum() > seeds.sum() / 10 else []
+    return Scorer(False, _as_one_sum(evidence, matched, copies, crowd, generator), named)
 
-    # One sum of terms, which can be stored and explained, is fitted to what those models decided.
-    default = Scorer.default(False, len(fields))
+
+def _as_one_sum(
+    evidence: Evidence,
+    matched: np.ndarray,
+    copies: Evidence,
+    crowd: np.ndarray,
+    generator: np.random.Generator,
+) -> np.ndarray:
+    """The coefficients of a scorer, which can be stored and explained, that decides as those models did."""
+    default = Scorer.default(False, len(evidence.patterns))
     drawn, weights = sample_by(evidence.cosine**4 + matched, 40_000, generator)
     copies = copies[generator.permutation(len(copies))[:2_000]]
     examples = evidence[drawn] + copies
@@ -73,9 +84,7 @@ def learn_duplicates(
     weights = np.append(weights, np.ones(len(copies)))
     strength = np.append([0.3, 0.3], np.full(len(default.coefficients) - 2, 1.5))
     features = default.features(examples, leads)
-    return Scorer(
-        False, fit_logistic(features, targets, weights, prior=default.coefficients, strength=strength)
-    )
+    return fit_logistic(features, targets, weights, prior=default.coefficients, strength=strength)
 
 
 def _clustered(evidence: Evidence, probability: np.ndarray, records: int) -> np.ndarray:

@@ -17,7 +17,8 @@ from snapstream.resolver.record import SourceRecord
 from snapstream.resolver.relevance import unrelated_fields
 from snapstream.resolver.rivals import Ranking, crowd_similarity, rival_groups
 from snapstream.resolver.scorer import Scorer
-from snapstream.resolver.seeds import seed_pairs, siblings
+from snapstream.resolver.seeds import seed_pairs
+from snapstream.resolver.series import Series
 from snapstream.resolver.table import ValueTable
 from snapstream.resolver.teaching import taught
 from snapstream.resolver.weights import Weights
@@ -62,8 +63,7 @@ def exclusive_sources(
     if not 1 < len(sources.names) <= MOST_SOURCES:
         return dict.fromkeys(sources.names, False)
     inside, fields = evidence[sources.of[evidence.a] == sources.of[evidence.b]], comparer.frequencies.fields
-    seeds = seed_pairs(inside, fields, crowd)
-    seeds &= ~siblings(inside, fields, np.flatnonzero(seeds), len(crowd))
+    seeds = Series(inside, fields, len(crowd)).sift(seed_pairs(inside, fields, crowd))
     repeated = np.bincount(sources.of[np.unique(inside.b[seeds])], minlength=len(sources.names))
     return dict(
         zip(sources.names, (repeated < _FEW_DUPLICATES * np.bincount(sources.of)).tolist(), strict=True)

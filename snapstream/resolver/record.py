@@ -23,7 +23,10 @@ class SourceRecord(msgspec.Struct, frozen=True, eq=False, gc=False):
     def content(self) -> bytes:
         """Equal for records that say the very same thing."""
         if self.vector is None:
-            return msgspec.msgpack.encode(self.fields, order="sorted", enc_hook=str)
+            try:
+                return msgspec.msgpack.encode(self.fields, order="sorted", enc_hook=str)
+            except (TypeError, ValueError, OverflowError):  # Such as an integer of 20 digits.
+                return ascii(sorted(self.fields.items(), key=ascii)).encode()
         columns = b"" if self.indices is None else np.asarray(self.indices, np.int32).tobytes()
         return np.asarray(self.vector, np.float32).tobytes() + columns
 

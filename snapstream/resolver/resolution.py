@@ -22,7 +22,7 @@ from snapstream.resolver.learning import Sources, counted, exclusive_sources, le
 from snapstream.resolver.linkage import components
 from snapstream.resolver.record import THRESHOLD, ScoredPair, SourceRecord, Verdict
 from snapstream.resolver.rivals import crowd_similarity
-from snapstream.resolver.sparse_rows import pair_keys, split_keys, unique_keys
+from snapstream.resolver.sparse_rows import among, pair_keys, split_keys, unique_keys
 from snapstream.resolver.teaching import most_instructive
 from snapstream.resolver.weights import Weights
 
@@ -89,11 +89,11 @@ def _resolve(
     evidence = comparer.compare(a, b, cosine)
     lone = exclusive_sources(comparer, evidence, sources, crowd)
     judged = pair_keys(row_of[verdicts[:, 0]], row_of[verdicts[:, 1]])
-    further = unique_keys(np.append(judged[~np.isin(judged, pair_keys(a, b))], pair_keys(copied, copied)))
+    further = unique_keys(np.append(judged[~among(judged, pair_keys(a, b))], pair_keys(copied, copied)))
     evidence += comparer.compare(*split_keys(further))
     answers = np.full(len(evidence), np.nan)
     for same in (0, 1):
-        answers[np.isin(pair_keys(evidence.a, evidence.b), judged[verdicts[:, 2] == same])] = same
+        answers[among(pair_keys(evidence.a, evidence.b), judged[verdicts[:, 2] == same])] = same
 
     # 3. Weights, and scores.
     contest = Contest(records, evidence, lone, crowd)
@@ -141,4 +141,4 @@ def _unsettled(a: np.ndarray, b: np.ndarray, verdicts: np.ndarray, count: int) -
     same, different = verdicts[verdicts[:, 2] == 1], verdicts[verdicts[:, 2] == 0]
     groups = components(count, same[:, 0], same[:, 1])
     apart = pair_keys(groups[different[:, 0]], groups[different[:, 1]])
-    return (groups[a] != groups[b]) & ~np.isin(pair_keys(groups[a], groups[b]), apart)
+    return (groups[a] != groups[b]) & ~among(pair_keys(groups[a], groups[b]), apart)

@@ -23,6 +23,7 @@ class Scorer(msgspec.Struct, frozen=True, dict=True):
 
     exclusive: bool
     coefficients: np.ndarray
+    series: list[str] = []  # The fields found to tell the members of a series apart.
 
     @classmethod
     def default(cls, exclusive: bool, fields: int) -> "Scorer":
@@ -30,7 +31,7 @@ class Scorer(msgspec.Struct, frozen=True, dict=True):
         coefficients = np.zeros(_FIELDS.start + fields * FEATURES.shape[1])
         if exclusive:
             coefficients[: _WHOLE.stop] = 0, 2, 2, 2, 2, 4, 0, 0, 0, 0, 1, 4, 2
-            coefficients[_FIELDS].reshape(fields, FEATURES.shape[1])[:, NUMBER_CONFLICT] = 1
+            coefficients[_FIELDS].reshape(fields, FEATURES.shape[1])[:, NUMBER_CONFLICT] = 2
         else:
             coefficients[: _WHOLE.stop] = 0, 5, 2, 2, 3, 6, 0, 0, 0, 0, 5, 4, 5
         return cls(exclusive, coefficients)

@@ -55,6 +55,12 @@ def unique_keys(keys: np.ndarray) -> np.ndarray:
     return keys[np.diff(keys, prepend=-1) != 0]
 
 
+def among(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """As np.isin, for the same reason. No key may be negative."""
+    others = np.sort(np.append(others, -1))
+    return others[others.searchsorted(keys, "right") - 1] == keys
+
+
 def scrambled(keys: np.ndarray) -> np.ndarray:
     """Numbers below 2**31 that look random, and are the same in every process."""
     mixed = keys.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)

@@ -64,6 +64,10 @@ def summary(resolution: Resolution, records: Mapping[str, SourceRecord], thresho
     probability = expit(resolution.log_odds)
     doubtful = np.abs(probability - threshold) < 0.2
     lines.append(f"Unsure    {doubtful.sum():,} pairs are within 0.2 of the threshold, {threshold}")
+    if series := ", ".join(map(shortened, resolution.weights.duplicates.series)):
+        lines.append(
+            f"Series    most look-alikes differ in {series}, so that keeps them apart; else ignore the field"
+        )
     for source, names in resolution.weights.frequencies.aliases.items():
         lines += [
             f"Compared  {shortened(name)} of {source} with {shortened(alias)}"

@@ -78,6 +78,7 @@ SERIES = {
     "model": lambda maker, name, n: {"name": f"{maker} {name} X{100 + 10 * n}", "brand": maker},
     "year": lambda maker, name, n: {"name": f"{name} annual report", "maker": maker, "year": 1990 + n},
     "episode": lambda maker, name, n: {"name": f"{maker} {name}", "season": n // 3 + 1, "episode": n % 3 + 1},
+    "model column": lambda maker, name, n: {"name": name, "brand": maker, "model": f"{name[:4]}-{100 + n}"},
     "one field": lambda maker, name, n: {"name": f"{maker} {name} season {n // 3 + 1} episode {n % 3 + 1}"},
 }
 
@@ -117,6 +118,11 @@ def test_a_row_key_or_a_count_that_differs_in_every_copy_hides_none():
     make = Maker(2)
     assert_found([row | {"key": f"R-{7 * place + 1000}"} for place, row in enumerate(ROWS)], TRUTH)
     assert_found([row | {"visits": make.randrange(60)} for row in ROWS], TRUTH, recall=80)
+
+
+def test_the_orders_of_one_customer_are_one_entity():
+    make, truth = Maker(2), [*range(500), *range(200)]
+    assert_found([PEOPLE[who] | {"items": make.randrange(60)} for who in truth], truth)
 
 
 def test_the_members_of_a_household_stay_apart():

@@ -10,12 +10,10 @@ from scipy.special import logit
 from snapstream.resolver.arrivals import score_pairs
 from snapstream.resolver.clusters import LEAST_PROBABILITY
 from snapstream.resolver.service.ingest import is_version
-from snapstream.resolver.service.join import JoinedArrival
+from snapstream.resolver.service.join import CANDIDATES, JoinedArrival
 from snapstream.resolver.service.store import DECIDED, DELETED, WAITING, ResolverStore, StoredRecord
 from snapstream.resolver.weights import Weights
 
-CANDIDATES = 5
-"""Of all an arrival's routes, this many with the best cosine are scored."""
 _FORMER_PARTNERS = 10
 
 

@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 
 SILENCE_SECONDS, LONGEST_WAIT_SECONDS = 3, 60
 """An arrival goes on without its missing parts once `matches` is silent so long, or at the latest."""
+CANDIDATES = 5
+"""Of all an arrival's routes, this many with the best cosine are scored. A round looks further."""
 _EXPIRED_AT_ONCE = 4096
 
 
@@ -46,6 +48,8 @@ def decode_parts(records: Iterable[Record]) -> list[Part]:
             parts.append(_decode_part(record.value or b""))
         except UNREADABLE:
             log.error("Skipping offset %d of the matches topic: it is no matcher's answer.", record.offset)
+    for part in parts:
+        del part.candidates[CANDIDATES:]
     return [each for each in parts if not each.deleted]
 
 
