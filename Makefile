@@ -3,7 +3,7 @@ KAFKA_PORT ?= 9092
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .venv/peers
-BENCHMARKS := growth interfaces links paper resolving routes scale service soak stream
+BENCHMARKS := candidates growth interfaces links paper pipeline resolving routes scale service soak stream
 
 .PHONY: install demo test debezium lint client kafka bench $(BENCHMARKS)
 
@@ -24,9 +24,9 @@ $(PEERS)/.installed: pyproject.toml | $(INSTALLED)
 demo: $(INSTALLED)
 	@$(BIN)/snapstream demo
 
-# The tests mostly wait for other processes, so three run at once.
+# The tests often wait for other processes, so three run at once. More threads in each would only spin.
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile
 
 # Slow, and needs PostgreSQL, so it is not part of `test`.
 debezium: $(INSTALLED)
@@ -44,7 +44,9 @@ client: $(INSTALLED)
 kafka: $(INSTALLED)
 	@KAFKA_PORT=$(KAFKA_PORT) exec $(BIN)/python -m snapstream.brokers.apache
 
-bench: $(INSTALLED) $(PEERS)/.installed
+bench resolving: $(PEERS)/.installed
+
+bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.throughput $(ARGS)
 
 $(BENCHMARKS): $(INSTALLED)

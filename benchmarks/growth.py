@@ -3,7 +3,6 @@
 import argparse
 import csv
 import gzip
-import time
 from collections import defaultdict
 from itertools import combinations
 from pathlib import Path
@@ -11,19 +10,17 @@ from pathlib import Path
 import numpy as np
 
 import trainer
-from benchmarks.harness import cpu_seconds, fresh_system, machine, real_kafka
+from benchmarks.harness import MANUAL, cpu_seconds, fresh_system, machine, real_kafka, wait_until_idle
 from benchmarks.pages import show_table
 from snapstream import Model, Producer
 from snapstream.brokers.apache import ApacheKafka
 from snapstream.files.records import read_records
-from snapstream.operations.roles import end_offsets, own_roles, read_state
 from tests.support.needs import ROOT, SHARED_DATA
 from tests.support.system import Process, System
 from trainer.demo.records_demo import EXAMPLE
 from trainer.graph.generator import generate
 
 PAGE = ROOT / "docs/trainer.md"
-_MANUAL = ["--refresh-growth", 0, "--retrain-growth", 0, "--no-retrain-on-drift"]
 _HELD_OUT = 2000
 _WORST_GROWTH = 1.45
 """Just short of what starts a full refresh."""
@@ -34,20 +31,6 @@ Rows = list[list[str]]
 def start_roles(system: System, *trainer_options: object) -> dict[str, Process]:
     service = system.start("trainer", "--state", system.folder / "state", *trainer_options)
     return {"trainer": service.says("Metrics"), "worker": system.start("worker").says("Holding partitions")}
-
-
-def wait_until_idle(system: System, processes: dict[str, Process]) -> None:
-    """Until each of these roles has read all, and no refresh is due or under way."""
-    roles, idle_turns = own_roles(system.connection), 0
-    while idle_turns < 2:
-        time.sleep(0.5)
-        for process in processes.values():
-            assert process.alive, process.log
-        states = [
-            read_state(system.cluster, roles[name], end_offsets(system.cluster, roles[name]))
-            for name in processes
-        ]
-        idle_turns = 0 if any(state.lag or state.busy_with for state in states) else idle_turns + 1
 
 
 def growth(kafka: ApacheKafka, options: argparse.Namespace) -> Rows:
@@ -95,9 +78,9 @@ def cold(kafka: ApacheKafka, options: argparse.Namespace) -> Rows:
             _write_papers(path := system.folder / "papers.csv", options.entities)
             if ready:
                 system.publish(ready)
-            processes = start_roles(system, *(_MANUAL if ready else []))
+            processes = start_roles(system, *(MANUAL if ready else []))
             if options.matcher:
-                processes["matcher"] = system.start("match", "--top", 10)
+                processes["matcher"] = system.start("match")
             wait_until_idle(system, processes)
             before = [cpu_seconds(processes[name]) for name in names]
             system.run("send", path)

@@ -12,26 +12,19 @@ import numpy as np
 import typer
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import cpu_seconds, fresh_system, peak_megabytes, real_kafka
+from benchmarks.harness import cpu_seconds, fresh_system, load_graph, peak_megabytes, real_kafka
 from benchmarks.pages import rounded, show_table
 from snapstream import Model
-from snapstream.kafka.writer import Writer
 from snapstream.linking.evidence import Triples
 from snapstream.linking.linker import RankedLinks, named_links
 from snapstream.linking.ragged import best_of_each
 from snapstream.linking.reading import read_links
-from snapstream.wire.er import ErRecord, er_key
-from snapstream.wire.features import to_rows
-from snapstream.wire.parsing import NO_ATTRS, pack
-from snapstream.wire.records import GRAPH_ORIGIN, Outgoing
 from tests.support.needs import ROOT, SHARED_DATA
 from tests.support.samples import names
-from tests.support.system import System
 from trainer import Graph, train
 from trainer.evaluation.holdout import hold_out
 from trainer.graph.generator import generate, skewed_relations
 from trainer.link_routes.held_links import HeldLinks
-from trainer.linking.publishing import publish_edges
 from trainer.linking.quality import LinkTrial, RankingScore, link_trial, ranks_by_method
 from trainer.linking.ranks import popularity_places, ranks_at_depth
 
@@ -120,21 +113,6 @@ def quality(trials: Trials, graphs: list[str], seeds: int) -> dict[str, Table]:
             tables[section].append([name, *(f"{each:.1f}" for each in np.mean(runs[section], axis=0))])
         print(*(table[-1] for table in tables.values()), sep="\n", file=sys.stderr, flush=True)
     return tables
-
-
-def load_graph(system: System, graph: Graph, model: Model) -> None:
-    """As the trainer does with a folder, but with a model that is given."""
-    ids, homes = list(graph.ids), model.assign(graph.features).tolist()
-    members = [
-        pack(ErRecord(name, "member", home, 1.0, model.version, NO_ATTRS, GRAPH_ORIGIN, features=row))
-        for name, home, row in zip(ids, homes, to_rows(graph.features), strict=True)
-    ]
-    partitions = np.array(homes) % len(system.cluster.partitions("er"))
-    with Writer(system.connection) as writer:
-        writer.write(Outgoing(system.topic("er"), list(map(er_key, homes, ids)), members, partitions))
-        relations = ((name, np.column_stack(edges.coords)) for name, edges in graph.relations.items())
-        publish_edges(system.cluster, writer, relations, ids)
-    system.publish(model)
 
 
 def stream(trials: Trials, graphs: list[str], seeds: int) -> dict[str, Table]:

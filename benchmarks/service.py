@@ -10,7 +10,7 @@ from statistics import median
 import numpy as np
 
 import trainer
-from benchmarks.harness import cpu_seconds, fresh_system, peak_megabytes, planted, real_kafka
+from benchmarks.harness import MANUAL, cpu_seconds, fresh_system, peak_megabytes, planted, real_kafka
 from benchmarks.pages import PAGE, rounded, show_table
 from snapstream import Producer
 from snapstream.brokers.apache import ApacheKafka
@@ -19,7 +19,6 @@ from tests.support.system import System, wait_for
 from trainer.graph.folder import load_arrivals, load_matches
 
 EXAMPLE = SHARED_DATA / "duplicates/dblp-acm"
-_MANUAL = ["--refresh-growth", 0, "--retrain-growth", 0, "--no-retrain-on-drift"]
 _LISTENER = """
 import time, snapstream
 with snapstream.ErConsumer("latency") as consumer:
@@ -73,9 +72,7 @@ def swaps(kafka: ApacheKafka) -> Rows:
     for swap_count in (0, 10):
         with fresh_system(kafka) as system:
             system.publish(models[0])
-            service = system.start(
-                "trainer", "--state", system.folder / "state", "--graph", EXAMPLE, *_MANUAL
-            )
+            service = system.start("trainer", "--state", system.folder / "state", "--graph", EXAMPLE, *MANUAL)
             service.says("agrees with")
             for _ in range(2):
                 system.start("worker").says("Routing with")
@@ -120,7 +117,7 @@ def rates(kafka: ApacheKafka, entities: int = 500_000) -> Rows:
     other = trainer.train(trainer.Graph(rows), 1024, seed=1).model
     with fresh_system(kafka) as system:
         system.publish(model)
-        service = system.start("trainer", "--state", system.folder / "state", *_MANUAL).says("agrees with")
+        service = system.start("trainer", "--state", system.folder / "state", *MANUAL).says("agrees with")
         service.signal(signal.SIGSTOP)
         system.send(range(entities), rows[np.arange(entities) % len(rows)])
         worker = system.start("worker")

@@ -19,7 +19,7 @@ import numpy as np
 import psutil
 
 import trainer
-from benchmarks.harness import PARTITIONS, planted, real_kafka, three_brokers
+from benchmarks.harness import MANUAL, PARTITIONS, planted, real_kafka, three_brokers
 from benchmarks.pages import PAGE, show_table
 from snapstream import Model
 from snapstream.brokers.apache import ApacheKafka
@@ -27,7 +27,6 @@ from snapstream.operations.wait import wait_until_resolved
 from tests.support.system import Process, System, wait_for
 
 _WORKERS = 2
-_MANUAL = ["--refresh-growth", 0, "--retrain-growth", 0, "--no-retrain-on-drift"]
 _SETTLE_SECONDS = 300
 
 
@@ -63,7 +62,7 @@ class Soak:
 
     def _start_role(self, role: str) -> Process:
         state = ["--state", self._system.folder / role]
-        return self._system.start(role, *{"trainer": state + _MANUAL, "resolver": state}.get(role, []))
+        return self._system.start(role, *{"trainer": state + MANUAL, "resolver": state}.get(role, []))
 
     def _supervise(self) -> None:
         for process in (*self._workers, *self._others.values()):

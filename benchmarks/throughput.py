@@ -1,12 +1,10 @@
 """The worker beside its peers on real Kafka, in interleaved rounds: `make bench`."""
 
 import argparse
-import math
 import signal
 import sys
 import time
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -28,7 +26,7 @@ from snapstream.brokers.apache import ApacheKafka
 from tests.support.needs import ROOT, SNAPSTREAM
 from tests.support.system import System, wait_for
 
-WORKER, QUIX, LOOP, STOCK = "snapstream", "Quix Streams", "hand-written loop", "Faust, an event at a time"
+WORKER, QUIX, LOOP, STOCK = "snapstream", "Quix Streams", "hand-written loop", "Faust with take()"
 HASHING = "a loop with HashingVectorizer"
 _PEER = [ROOT / ".venv/peers/bin/python", "-m"]
 COMMANDS = {
@@ -84,10 +82,6 @@ class Track:
             while time.process_time() - began < 0.5:
                 count += len(self._model.place(rows, self._scenario.er_budget).community)
         return count / (time.process_time() - began)
-
-    def bytes_an_entity(self, name: str) -> float:
-        sample = [len(each.key) + len(each.value) for each in islice(self._system.stream(name), 50_000)]
-        return float(np.mean(sample)) * self._system.count(name) / self._scenario.entities
 
     def run(self, contender: str, copies: int = 1) -> Result:
         """Measured once all copies together have written a tenth of the output, to leave start-up out."""
@@ -185,24 +179,6 @@ def _beside_ours(results: dict[str, Result]) -> Table:
     return [["", "entities a CPU-second", "a second", "peak MB", "our lead"], *rows]
 
 
-def sizing_table(track: Track, rounds: int, page: Path | None) -> Table:
-    """Workers run at half of the measured rate, and have two partitions each to grow into."""
-    [measured] = race(track, {WORKER: (WORKER, 1)}, rounds).values()
-    sizes = [track.bytes_an_entity(name) for name in ("entities", "er", "lp")]
-    table = [["entities a second", "workers", "partitions", "`entities` MB/s", "`er` MB/s", "`lp` MB/s"]]
-    for rate in (10**4, 10**5, 10**6, 10**7):
-        workers = math.ceil(2 * rate / measured.per_cpu_second)
-        table.append(
-            [
-                f"{rate:,}",
-                str(workers),
-                str(max(PARTITIONS, 2 * workers)),
-                *(rounded(rate * size / 1e6) for size in sizes),
-            ]
-        )
-    return table
-
-
 def workers_table(track: Track, rounds: int, page: Path | None) -> Table:
     results = race(track, {str(copies): (WORKER, copies) for copies in (1, 2, 4)}, rounds)
     return [
@@ -212,10 +188,12 @@ def workers_table(track: Track, rounds: int, page: Path | None) -> Table:
 
 
 def inputs_row(name: str, track: Track, rounds: int) -> list[str]:
-    ours, quix = race(track, {WORKER: (WORKER, 1), QUIX: (QUIX, 1)}, rounds).values()
-    rates = [rounded(each.per_cpu_second) for each in (ours, quix)]
-    lead, arithmetic = ours.per_cpu_second / quix.per_cpu_second, ours.per_cpu_second / track.arithmetic()
-    return [name, *rates, f"{lead:.1f}x", f"{arithmetic:.0%}", f"{ours.megabytes:.0f}"]
+    ours, *peers = race(track, {each: (each, 1) for each in (WORKER, QUIX, LOOP)}, rounds).values()
+    beside = [
+        f"{rounded(each.per_cpu_second)} ({ours.per_cpu_second / each.per_cpu_second:.1f}x)" for each in peers
+    ]
+    arithmetic = ours.per_cpu_second / track.arithmetic()
+    return [name, rounded(ours.per_cpu_second), *beside, f"{arithmetic:.0%}", f"{ours.megabytes:.0f}"]
 
 
 def main() -> None:
@@ -224,7 +202,7 @@ def main() -> None:
         "parts",
         nargs="*",
         default=["peers", "records"],
-        help="peers, records, compression, workers, sizing, inputs, or an input's name",
+        help="peers, records, compression, workers, inputs, or an input's name",
     )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--write", action="store_true", help="put the tables in the docs")
@@ -237,12 +215,11 @@ def main() -> None:
             ("records", records_table, RECORDS),
             ("compression", compression_table, replace(RECORDS, er_budget=None)),
             ("workers", workers_table, SCENARIOS["plain"]),
-            ("sizing", sizing_table, SCENARIOS["default budgets, 8 relations"]),
         ]:
             if part in arguments.parts:
                 with fresh_system(kafka) as system:
                     show_table(table(Track(kafka, system, scenario), arguments.rounds, page), page, part)
-        rows = [["input", WORKER, QUIX, "our lead", "arithmetic's share of our time", "our peak MB"]]
+        rows = [["input", WORKER, QUIX, LOOP, "arithmetic's share of our time", "our peak MB"]]
         for name, scenario in list(SCENARIOS.items())[1:]:
             if {"inputs", name} & set(arguments.parts):
                 print(name, file=sys.stderr)

@@ -56,7 +56,7 @@ services:
 
   matcher:
     <<: *service
-    command: ["match", "--top", "10"]
+    command: ["match"]
 
   resolver:
     <<: *service

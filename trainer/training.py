@@ -12,31 +12,38 @@ from snapstream.linking.linker import Linker
 from snapstream.model import Model
 from snapstream.model.made import Made
 from snapstream.model.parts import MAX_RELATIONS
+from snapstream.model.rows import chunks
 from trainer.communities import continuity
 from trainer.communities.balance import LIMIT
 from trainer.communities.count import count_due, fixed_count, most_communities, usual_count
 from trainer.communities.lessons import communities_of, embeddings_of
 from trainer.communities.resizing import resized
 from trainer.graph.graph import Graph
+from trainer.graph.sampling import part_to_learn_from
 from trainer.link_routes.counting import recounted
 from trainer.linking.learning import learn_ranker
+from trainer.numerics.rows import CHUNK, sample_rows
+from trainer.numerics.scaling import scale
 from trainer.numerics.sketch import sketch
 from trainer.projector.drift import DRIFT_THRESHOLD, drift
+from trainer.projector.profile import profile_of
 from trainer.projector.student import Student
 from trainer.teachers import Teacher, choose_teacher
+from trainer.teachers.auto.guide import Guide
 
 _SKETCHED = 64
+_PROFILED = 10_000
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
     communities: np.ndarray
-    """The community that the projector was taught for each entity of the graph."""
+    """The community that the projector was taught for each entity, or its home if it was not learnt from."""
     model: Model
     relation_weights: dict[str, float]
     """How much each relation counted with the teacher."""
     fidelity: float
-    """The share of the graph's entities that the model, from features alone, puts in that community."""
+    """The share of the taught entities that the model, from features alone, puts in that community."""
     graph: Graph = field(repr=False)
 
     @cached_property
@@ -75,15 +82,22 @@ def train(
     made = Made(teacher if isinstance(teacher, str) else type(teacher).__name__, bool(types), fixed)
     graph = _learnable(graph, previous)
     rng = np.random.default_rng(seed)
-    lesson = chosen.teach(graph, count, int(seed))
-    embeddings = embeddings_of(lesson, len(graph), rng)
+    rows, part = np.arange(len(graph)), graph
+    if isinstance(teacher, str):  # The caller's own may have a row for each entity at hand.
+        rows, part = part_to_learn_from(graph, rng, _guided_rows(guide, graph, count))
+        chosen = choose_teacher(teacher, None if guide is None else np.asarray(guide)[rows])
+    lesson = chosen.teach(part, count, int(seed))
+    embeddings = embeddings_of(lesson, len(part), rng)
     taught, weights = communities_of(lesson, embeddings, count, rng), dict(lesson.relation_weights)
     del lesson  # Its embeddings are as large as ours.
-
-    taught, model, homes = _learn(graph, taught, embeddings, count, types, made, previous, rng)
+    taught, model, homes = _learn(part, taught, embeddings, count, types, made, previous, rng)
+    del embeddings
     model = replace(model, space=space or (previous.space if previous else None), made=made)
-    model = replace(model, ranker=learn_ranker(model, graph, homes, seed))
-    return Fit(taught, model, weights, float(np.mean(homes == taught)), graph)
+    ranker, fidelity = learn_ranker(model, part, homes, seed), float(np.mean(homes == taught))
+    if part is not graph:
+        model, homes = _counted_over(graph, model, rng)
+        homes[rows], taught = taught, homes
+    return Fit(taught, replace(model, ranker=ranker), weights, fidelity, graph)
 
 
 def refresh(graph: Graph, model: Model, seed: int = 0) -> Model:
@@ -98,7 +112,10 @@ def refresh(graph: Graph, model: Model, seed: int = 0) -> Model:
     sizes = np.bincount(homes, minlength=model.communities)
     may_reshape = model.made is not None and not model.made.guided
     if count := count_due(model, len(graph), len(graph.relations)):
-        refreshed = _resize(_learnable(graph, model), model.made, homes, count, rng)
+        whole = _learnable(graph, model)
+        rows, part = part_to_learn_from(whole, rng)
+        refreshed = _resize(part, model.made, homes[rows], count, rng)
+        refreshed = refreshed if part is whole else _counted_over(whole, refreshed, rng)[0]
     elif may_reshape and sizes.max() > LIMIT * sizes.mean() and not np.array_equal(sizes, model.sizes):
         refreshed = replace(_carry_on(seen, model, homes, rng, centroids_only=True)[1], profile=model.profile)
     else:
@@ -151,6 +168,24 @@ def _learn(
         del student  # Its sample is as large as the next one's.
         return _carry_on(graph, previous, continuity.corrected(old, count, embeddings), rng)
     return taught, model, homes
+
+
+def _counted_over(graph: Graph, model: Model, rng: np.random.Generator) -> tuple[Model, np.ndarray]:
+    """For a model of a part, which leans to well-linked entities: the whole's homes, tables and profile."""
+    homes = np.concatenate(
+        [model.assign(graph.inputs(rows)) for _, rows in chunks(np.arange(len(graph)), CHUNK)]
+    )
+    usual = model.as_rows(graph.inputs(sample_rows(len(graph), _PROFILED, rng)))
+    profile = profile_of(scale(model.scaling, usual), rng)
+    return replace(recounted(model, graph.relations, homes), profile=profile), homes
+
+
+def _guided_rows(guide: Any, graph: Graph, count: int) -> np.ndarray | None:
+    if guide is None:
+        return None
+    checked = Guide(guide)
+    checked.check(len(graph), count)
+    return checked.known
 
 
 def _resize(

@@ -5,7 +5,7 @@ import numpy as np
 from sklearn.feature_extraction.text import HashingVectorizer
 
 from benchmarks.peers.loop import run_loop
-from benchmarks.peers.work import MODEL, outputs
+from benchmarks.peers.work import MODEL, outputs, with_origins
 from snapstream.wire.parsing import pack
 
 vectoriser = HashingVectorizer(
@@ -27,4 +27,4 @@ def route_records(values, origins):
 
 
 if __name__ == "__main__":
-    run_loop(route_records)
+    run_loop(with_origins(route_records))

@@ -1,11 +1,20 @@
 """A hand-written confluent-kafka loop, with batched numpy and a commit every second."""
 
+import os
 import signal
 import time
 
 import confluent_kafka
 
-from benchmarks.peers.work import CONNECTION, CONSUMER, PRODUCER, produce, route_lean
+from benchmarks.peers.work import (
+    CONNECTION,
+    CONSUMER,
+    PRODUCER,
+    produce,
+    route_fully,
+    route_lean,
+    with_origins,
+)
 from snapstream.tuning import tune_process
 
 
@@ -22,8 +31,7 @@ def run_loop(route):
     signal.signal(signal.SIGTERM, lambda *_: stopping.append(True))
     while not stopping:
         if messages := consumer.consume(1024, 0.05):
-            origins = [(each.timestamp()[1], each.partition(), each.offset()) for each in messages]
-            produce(producer, route([each.value() for each in messages], origins))
+            produce(producer, route(messages))
             producer.poll(0)
             uncommitted = True
         if uncommitted and (not messages or time.monotonic() > commit_at):
@@ -34,4 +42,4 @@ def run_loop(route):
 
 
 if __name__ == "__main__":
-    run_loop(route_lean)
+    run_loop(with_origins(route_lean) if os.environ["PEER_LEAN"] else route_fully())

@@ -1,4 +1,4 @@
-"""A Faust agent as the manual shows it: one event at a time."""
+"""A Faust agent that takes its events in batches. Faust's producer is idempotent only in transactions."""
 
 import asyncio
 import os
@@ -26,11 +26,12 @@ async def main():
 
     @app.agent(app.topic(CONNECTION.topic("entities")))
     async def route(stream):
-        async for event in stream.events():
-            message = event.message
-            origin = (round(message.timestamp * 1000), message.partition, message.offset)
-            for topic, [key], [value], [partition], *_ in route_lean([event.value], [origin]):
-                await outputs[topic].send(key=key, value=value, partition=int(partition))
+        async for events in stream.take_events(1024, within=0.05):
+            messages = [event.message for event in events]
+            origins = [(round(each.timestamp * 1000), each.partition, each.offset) for each in messages]
+            for topic, keys, values, partitions, *_ in route_lean([each.value for each in events], origins):
+                for key, value, partition in zip(keys, values, partitions.tolist(), strict=True):
+                    await outputs[topic].send(key=key, value=value, partition=partition)
 
     tune_process()
     await app.start()

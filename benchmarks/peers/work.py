@@ -6,7 +6,8 @@ is the worker's own router, so that only the framework around it differs.
 
 import os
 from collections import deque
-from itertools import repeat
+from collections.abc import Callable, Iterable
+from itertools import groupby, repeat
 from operator import add
 
 import confluent_kafka
@@ -18,7 +19,7 @@ from snapstream.wire.er import ErRecord
 from snapstream.wire.features import row_bytes
 from snapstream.wire.lp import LpRecord
 from snapstream.wire.parsing import NO_ATTRS, pack
-from snapstream.wire.records import Fetched, Outgoing
+from snapstream.wire.records import Fetched, Outgoing, PlainRecord
 from snapstream.worker.router import Budgets, Router
 
 CONNECTION = Connection()
@@ -72,6 +73,32 @@ def full_router():
     budget = os.environ.get("SNAPSTREAM_ER_BUDGET")
     router = Router(CONNECTION, MODEL, PARTITIONS, PARTITIONS, Budgets(budget and float(budget)))
     return lambda batches: router.route([Fetched(CONNECTION.topic("entities"), *batch) for batch in batches])
+
+
+def route_fully() -> Callable[[list[confluent_kafka.Message]], Iterable[Outgoing]]:
+    route = full_router()
+
+    def route_messages(messages):
+        runs = groupby(messages, confluent_kafka.Message.partition)
+        return route(
+            (
+                partition,
+                [PlainRecord(each.key(), each.value(), each.offset(), each.timestamp()[1]) for each in run],
+            )
+            for partition, run in runs
+        )
+
+    return route_messages
+
+
+def with_origins(route):
+    """For a function of the values and their origins."""
+
+    def route_messages(messages):
+        origins = [(each.timestamp()[1], each.partition(), each.offset()) for each in messages]
+        return route([each.value() for each in messages], origins)
+
+    return route_messages
 
 
 def produce(producer: confluent_kafka.Producer, outgoing: list[Outgoing]) -> None:

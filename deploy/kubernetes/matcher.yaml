@@ -13,7 +13,7 @@ spec:
       containers:
         - name: snapstream
           image: snapstream-worker
-          args: ["match", "--top", "10"]
+          args: ["match"]
           resources:
             requests: { cpu: "1", memory: 1Gi }
             limits: { memory: 4Gi }

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 @service
 def run(
     connection: Connection,
-    state: Annotated[Path, typer.Option(help="The folder for the trainer's and the resolver's stores.")],
+    state: Annotated[Path, typer.Option(help="The folder for what the roles keep on disk.")],
     graph: Annotated[
         Path | None, typer.Option(help="A graph folder of the entities known at the start.")
     ] = None,

@@ -1,5 +1,6 @@
 """`snapstream worker` and `snapstream match`."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -63,6 +64,10 @@ def match(
     idle_timeout: Annotated[
         float | None, typer.Option(min=0, help="Exit after this many seconds without a record.")
     ] = None,
+    state: Annotated[
+        Path | None,
+        typer.Option(help="A folder of its own, for a copy of its communities that speeds up restarts."),
+    ] = None,
     metrics_host: MetricsHost = "127.0.0.1",
     metrics_port: MetricsPort = 0,
 ) -> None:
@@ -73,7 +78,7 @@ def match(
 
     tune_process()
     with (
-        MatcherService(connection, group or connection.matcher_group, idle_timeout) as running,
+        MatcherService(connection, group or connection.matcher_group, idle_timeout, state) as running,
         monitored(metrics_host, metrics_port, running.health, running.health),
     ):
         on_stop_signals(running.stop)

@@ -26,7 +26,6 @@ class Consumer(Closing, Generic[Item]):
     """An item counts as finished when the next is asked for, so one whose handling raised comes again."""
 
     _topic: str
-    _replays = False
 
     def __init__(
         self,
@@ -45,7 +44,7 @@ class Consumer(Closing, Generic[Item]):
         with ExitStack() as parts:
             self._cluster = parts.enter_context(Cluster(self._connection))
             topic = self._cluster.partitions(self._topic)[0].topic
-            self._reader = parts.enter_context(GroupReader(self._connection, topic, group, self._replays))
+            self._reader = parts.enter_context(GroupReader(self._connection, topic, group, self._start))
             parts.callback(self._reader.commit)
             self._parts = parts.pop_all()
         self._idle_timeout = idle_timeout
@@ -55,6 +54,12 @@ class Consumer(Closing, Generic[Item]):
 
     def _items(self, share: Share, records: list[Record]) -> list[Item]:
         raise NotImplementedError
+
+    def _start(self, share: Share) -> int:
+        return share.finished
+
+    def _between_fetches(self) -> None:
+        """All that has been read is finished."""
 
     def __iter__(self) -> Iterator[Item]:
         while self._fill():
@@ -79,6 +84,7 @@ class Consumer(Closing, Generic[Item]):
         busy_at = time.monotonic()
         while not self._unread and not self._stopping:
             self._reader.finish()
+            self._between_fetches()
             self._commit_if_due()
             if self._poll() or not self._reader.joined:
                 busy_at = time.monotonic()

@@ -2,12 +2,18 @@
 
 import logging
 import time
+from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import cached_property, partial
+from os import PathLike
+from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from snapstream.clients.consumer import Consumer
+from snapstream.clients.snapshots import Snapshot, Snapshots
 from snapstream.errors import ModelError
+from snapstream.kafka.connection import Connection
 from snapstream.kafka.group_reader import Share
 from snapstream.kafka.reader import Reader
 from snapstream.matching.arrival import Arrival
@@ -21,6 +27,23 @@ from snapstream.wire.records import Origin, Partition, Record
 log = logging.getLogger(__name__)
 
 _MODEL_SECONDS = 1
+_SNAPSHOT_SECONDS = 600
+
+
+class _Compacted(Exception):
+    """Records have gone from `er` since a snapshot was made."""
+
+
+@dataclass
+class _Reading:
+    """What a consumer holds of one partition."""
+
+    snapshot: Snapshot | None
+    """To start from, until it has been restored."""
+    saved_at: int
+    next_offset: int | None
+    """Known only where it went on from a snapshot."""
+    communities: Communities | None = None
 
 
 class ErConsumer(Consumer[Arrival]):
@@ -30,28 +53,83 @@ class ErConsumer(Consumer[Arrival]):
     """
 
     _topic = "er"
-    _replays = True
     _space: FeatureSpace
     _version = ""
     _next_model_check = 0.0
 
-    @cached_property
-    def _communities(self) -> WeakKeyDictionary[Share, Communities]:
-        return WeakKeyDictionary()
+    def __init__(
+        self,
+        group: str,
+        connection: Connection | None = None,
+        idle_timeout: float | None = None,
+        *,
+        deletes: bool = False,
+        state: str | PathLike[str] | None = None,
+    ) -> None:
+        """In a `state` folder of its own it keeps a copy of its communities, and so restarts sooner."""
+        super().__init__(group, connection, idle_timeout, deletes=deletes)
+        self._readings: WeakKeyDictionary[Share, _Reading] = WeakKeyDictionary()
+        self._next_snapshot = time.monotonic() + _SNAPSHOT_SECONDS
+        with ExitStack() as on_error:
+            on_error.callback(self._parts.close)
+            self._snapshots = None if state is None else Snapshots(Path(state), self._cluster.identity("er"))
+            on_error.pop_all()
+
+    def close(self) -> None:
+        with self._parts:
+            if self._snapshots and not self._unread:
+                self._reader.finish()
+                self._save(self._snapshots)
 
     @cached_property
     def _registry(self) -> Registry:
         return self._parts.enter_context(Registry(self._cluster))
 
+    def _start(self, share: Share) -> int:
+        found = self._snapshots.load(share.key.partition) if self._snapshots else None
+        if found is None or found.offset > share.finished:
+            self._readings[share] = _Reading(None, 0, None)
+            return 0
+        self._readings[share] = _Reading(found, found.offset, found.offset)
+        return found.offset
+
+    def _poll(self) -> bool:
+        try:
+            return super()._poll()
+        except _Compacted:
+            return True
+
     def _items(self, share: Share, records: list[Record]) -> list[Any]:
         self._follow_model()
-        if share not in self._communities:
+        reading = self._readings[share]
+        if reading.next_offset is not None and self._snapshots:
+            # The records that compaction took may have removed members that the snapshot holds.
+            if records[-1].offset + 1 - reading.next_offset != len(records):
+                self._snapshots.drop(share.key.partition)
+                raise _Compacted
+            reading.next_offset = records[-1].offset + 1
+        if reading.communities is None:
             self._open_new_shares()
+        assert reading.communities
         self._check_nothing_missed(share, records)
-        communities = self._communities[share]
-        communities.space = self._space
-        news = communities.read(records, first_new=share.finished)
+        reading.communities.space = self._space
+        news = reading.communities.read(records, first_new=share.finished)
         return news if self._deletes else [each for each in news if not each.deleted]
+
+    def _between_fetches(self) -> None:
+        if self._snapshots and time.monotonic() > self._next_snapshot:
+            self._save(self._snapshots)
+            self._next_snapshot = time.monotonic() + _SNAPSHOT_SECONDS
+
+    def _save(self, snapshots: Snapshots) -> None:
+        self._reader.commit()
+        for key, share in self._reader.shares.items():
+            reading, offset = self._readings[share], self._reader.positions[key]
+            if reading.communities and reading.saved_at != offset:
+                snapshots.save(key.partition, offset, reading.communities.state())
+                reading.saved_at = offset
+        if self._reader.joined:
+            snapshots.keep_only([key.partition for key in self._reader.shares])
 
     def _follow_model(self) -> None:
         """The model is stored before any record that it places."""
@@ -75,17 +153,23 @@ class ErConsumer(Consumer[Arrival]):
 
     def _open_new_shares(self) -> None:
         """Looks ahead for deletes first, so that a late consumer hands out nothing that is gone."""
-        shares = [each for each in self._reader.shares.values() if each not in self._communities]
+        shares = [each for each in self._reader.shares.values() if not self._readings[each].communities]
         all_ends = self._cluster.offsets("er")
         ends = {share.key: all_ends[share.key] for share in shares}
         deleted: dict[Partition, dict[str, Origin]] = {share.key: {} for share in shares}
-        with Reader(self._connection, {share.key: share.finished for share in shares}) as reader:
+        with Reader(
+            self._connection, {share.key: share.finished for share in shares}, thins_probes=True
+        ) as reader:
             for topic, number, records in reader.past(ends):
                 found = deleted[Partition(topic, number)]
                 for delete in filter(None, (decode_er(each, 0) for each in records if is_delete(each))):
                     found[delete.id] = max(delete.origin, found.get(delete.id, delete.origin))
         for share in shares:
-            self._communities[share] = Communities(self._space, deleted[share.key])
+            reading = self._readings[share]
+            reading.communities = Communities(self._space, deleted[share.key])
+            if reading.snapshot:
+                reading.communities.restore(reading.snapshot.state)
+                reading.snapshot = None
 
     def _check_nothing_missed(self, share: Share, records: list[Record]) -> None:
         """Nothing but compaction leaves gaps in the offsets of `er`."""

@@ -1,9 +1,10 @@
 """confluent-kafka's consumer as a source of whole fetches. The readers choose its partitions."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, groupby
+from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
@@ -13,6 +14,7 @@ from snapstream.closing import Closing
 from snapstream.errors import BrokerError
 from snapstream.kafka.connection import ANSWER_SECONDS, Connection
 from snapstream.kafka.options import confluent_options
+from snapstream.wire.er import without_earlier_probes
 from snapstream.wire.records import Fetched, Headers, Offsets, Partition, PlainRecord
 
 log = logging.getLogger(__name__)
@@ -37,6 +39,8 @@ _PASSING = {KafkaError._TRANSPORT, KafkaError._ALL_BROKERS_DOWN, KafkaError._MAX
 
 class Fetcher(Closing):
     _harmless: tuple[int, ...] = ()
+    _thinned = ""
+    """The topic whose probes are mostly left out."""
 
     def __init__(self, connection: Connection, settings: dict[str, Any]) -> None:
         self._consumer = Consumer(confluent_options(connection) | _SETTINGS | settings)
@@ -52,18 +56,23 @@ class Fetcher(Closing):
             messages = self._consumer.consume(1, timeout)
             if messages:
                 messages += self._consumer.consume(_MAX_RECORDS, 0)
-        runs: dict[Partition, list[list[Message]]] = {}
-        for (topic, number), run in groupby(messages, lambda each: (each.topic(), each.partition())):
-            runs.setdefault(Partition(topic, number), []).append(list(run))
-        fetch = (self._take(key, list(chain.from_iterable(parts))) for key, parts in runs.items())
+        runs: dict[Any, list[Message]] = defaultdict(list)
+        start = 0
+        for key, run in groupby(
+            zip(map(Message.topic, messages), map(Message.partition, messages), strict=True)
+        ):
+            runs[key] += messages[start : (start := start + len(list(run)))]
+        fetch = (self._take(Partition(*key), run) for key, run in runs.items())
         return [fetched for fetched in fetch if fetched.records]
 
     def _take(self, key: Partition, messages: list[Message]) -> Fetched:
-        events = [each for each in messages if each.error()]
+        events = list(filter(Message.error, messages))
         if events:
             messages = [each for each in messages if not each.error()]
         records: list[Any] = []
         if key in self.positions and messages:
+            if key.topic == self._thinned:
+                messages = [messages[at] for at in without_earlier_probes(list(map(Message.key, messages)))]
             records = _records(messages)
             self.positions[key] = records[-1].offset + 1
         for event in events:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -40,15 +41,21 @@ class Share:
 
 
 class GroupReader(Fetcher):
-    """Shares a topic with its group. With `replay`, a partition that it gains is read from its start.
+    """Shares a topic with its group. `start` says where to read a partition that it gains from.
 
     A member that joins or leaves moves only the partitions that it must, and only during `poll`.
     """
 
-    def __init__(self, connection: Connection, topic: str, group: str, replay: bool = False) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        topic: str,
+        group: str,
+        start: Callable[[Share], int] = lambda share: share.finished,
+    ) -> None:
         settings = {"group.id": group, "partition.assignment.strategy": "cooperative-sticky"}
         super().__init__(connection, GROUP_SETTINGS | settings)
-        self._topic, self._group, self._replay = topic, group, replay
+        self._topic, self._group, self._start = topic, group, start
         self._is_our_topic = topic in map(connection.topic, TOPICS)
         self._subscribed = False
         self._failure: BrokerError | None = None
@@ -98,9 +105,6 @@ class GroupReader(Fetcher):
                 return
         for key, offset in offsets.items():
             self.shares[key].committed = offset
-
-    def _start(self, share: Share) -> int:
-        return 0 if self._replay else share.finished
 
     def _gain(self, consumer: Any, partitions: list[TopicPartition]) -> None:
         gained = {}

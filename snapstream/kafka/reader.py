@@ -17,7 +17,11 @@ class Reader(Fetcher):
     # The library demands a group's name and looks it up, but never joins it here.
     _harmless = (KafkaError.GROUP_AUTHORIZATION_FAILED,)
 
-    def __init__(self, connection: Connection, starts: Mapping[Partition, int | None]) -> None:
+    def __init__(
+        self, connection: Connection, starts: Mapping[Partition, int | None], thins_probes: bool = False
+    ) -> None:
+        """Most of `er` is probes. With `thins_probes`, a fetch holds only each community's last."""
+        self._thinned = connection.topic("er") if thins_probes else ""
         super().__init__(connection, {"group.id": f"{connection.prefix}.unused"})
         self.positions = {key: start or 0 for key, start in starts.items()}
         self._consumer.incremental_assign(at_offsets(self.positions))

@@ -10,7 +10,8 @@ from snapstream.model.ranking import best_first
 LIKELIEST_KINDS = 8
 _MOST_ROUTES = 64
 _NEAREST = 3
-_VOTED_BAR, _ROUTED_BAR = 0.6, 2  # Times the last hub's links. A community's lift promises more than it keeps.
+# Times the last hub's links. A community's lift promises more than it keeps.
+_VOTED_BAR, _ROUTED_BAR = 0.6, 2
 _PRIOR_LINKS = 0.5
 
 

@@ -74,7 +74,9 @@ class GraphFollower(Closing):
         if self._reader is None or ends.keys() - positions.keys():
             if self._reader:
                 self._reader.close()
-            self._reader = Reader(self._cluster.connection, dict.fromkeys(ends) | positions)
+            self._reader = Reader(
+                self._cluster.connection, dict.fromkeys(ends) | positions, thins_probes=True
+            )
         topic = self._cluster.connection.topic
         for fetched in self._reader.past(ends):
             if fetched.topic == topic("er"):

@@ -10,7 +10,7 @@ import numpy as np
 from snapstream.errors import SnapstreamError
 from snapstream.model import Model
 from snapstream.model.rows import Rows
-from snapstream.wire.er import Removal, decode_er
+from snapstream.wire.er import PROBE_KEYS, Removal, decode_er
 from snapstream.wire.features import Features, to_matrix, to_rows
 from snapstream.wire.parsing import NO_ATTRS, unpack_attrs
 from snapstream.wire.records import Origin, Record
@@ -80,8 +80,8 @@ class KnownEntities:
     def read(self, partition: int, records: Iterable[Record]) -> None:
         width, takes_records = self.model.width, self.model.takes_records
         for record in records:
-            if (record.key or b"")[:-1].isdigit() and (record.key or b"")[-1:] == b":":
-                continue  # A probe.
+            if record.key in PROBE_KEYS:
+                continue
             message = decode_er(record, width)
             if message is None:
                 log.error("Skipping offset %d of the er topic: snapstream did not write it.", record.offset)

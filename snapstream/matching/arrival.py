@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from snapstream.matching.index import CommunityIndex, scale_new_rows
+from snapstream.matching.index import CommunityIndex, Member, scale_new_rows
 from snapstream.model.rows import Rows
 from snapstream.wire.er import ErRecord
 from snapstream.wire.parsing import unpack_attrs
@@ -20,7 +20,7 @@ class Match(msgspec.Struct, gc=False):
     score: float
     origin: Origin
     source: str
-    _attrs: msgspec.Raw
+    _attrs: bytes
 
     @property
     def attrs(self) -> dict[str, Any]:
@@ -46,16 +46,16 @@ class Candidates:
 
     @property
     def ids(self) -> list[str]:
-        return [self._index.entities[row].id for row in self._rows.tolist()]
+        return [self._index.members[row].id for row in self._rows.tolist()]
 
     @property
     def features(self) -> Rows:
-        """A row for each id; sparse for records, or if any member was sent so."""
+        """A row for each id; sparse for records, or if most members were sent so."""
         return self._index.features.matrix[self._rows]
 
     @property
     def attrs(self) -> list[dict[str, Any]]:
-        return [unpack_attrs(self._index.entities[row].attrs) for row in self._rows.tolist()]
+        return [unpack_attrs(self._index.members[row].attrs) for row in self._rows.tolist()]
 
 
 class Arrival:
@@ -67,15 +67,15 @@ class Arrival:
         self.id, self.role, self.community = record.id, record.role, record.community
         self.confidence, self.model, self.origin = record.confidence, record.model, record.origin
         self.source, self.routes, self.offset = record.source, record.routes, offset
-        self._index, self._row, self._attrs = index, index.rows[record.id], record.attrs
+        self._index, self._row = index, index.rows[record.id]
 
     @property
     def features(self) -> np.ndarray:
-        return self._index.features.dense_rows(np.array([self._row]))[0]
+        return self._index.features.dense_row(self._row)
 
     @property
     def attrs(self) -> dict[str, Any]:
-        return unpack_attrs(self._attrs)
+        return unpack_attrs(self._index.members[self._row].attrs)
 
     @cached_property
     def candidates(self) -> Candidates:
@@ -83,7 +83,8 @@ class Arrival:
 
     def best(self, count: int = 5) -> list[Match]:
         """The candidates with the highest cosine in the live model's scaling, best first."""
-        return best_matches([self], count)[0]
+        rows, scores = self._index.nearest_to_one(self._row, self.offset, count)
+        return _matches(self._index.members, rows.tolist(), scores.tolist(), -1)
 
     def __repr__(self) -> str:
         return f"Arrival({self.id!r}, {self.role} in community {self.community})"
@@ -108,11 +109,14 @@ def best_matches(arrivals: Sequence[Arrival], count: int = 5, min_score: float =
     for index, places in by_index.items():
         rows = np.array([arrivals[place]._row for place in places])
         best, scores = index.nearest(rows, np.array([arrivals[place].offset for place in places]), count)
-        scores, entities = scores.astype(np.float64).round(6), index.entities
         for place, best_rows, best_scores in zip(places, best.tolist(), scores.tolist(), strict=True):
-            found[place] = [
-                Match((each := entities[row]).id, score, each.origin, each.source, each.attrs)
-                for row, score in zip(best_rows, best_scores, strict=True)
-                if score and score >= min_score
-            ]
+            found[place] = _matches(index.members, best_rows, best_scores, min_score)
     return found
+
+
+def _matches(members: list[Member], rows: list[int], scores: list[float], least: float) -> list[Match]:
+    return [
+        Match((each := members[row]).id, score, each.origin, each.source, each.attrs)
+        for row, score in zip(rows, scores, strict=True)
+        if score and score >= least
+    ]

@@ -3,11 +3,13 @@
 import logging
 from collections import deque
 from collections.abc import Iterable
+from functools import cache
+from sys import intern
 
 import msgspec
 
 from snapstream.matching.arrival import Arrival, Deleted
-from snapstream.matching.index import CommunityIndex
+from snapstream.matching.index import CommunityIndex, Member
 from snapstream.matching.space import FeatureSpace
 from snapstream.wire.er import ErRecord, Removal, decode_er
 from snapstream.wire.records import GRAPH_ORIGIN, Origin, Record
@@ -16,6 +18,8 @@ log = logging.getLogger(__name__)
 
 PROBE_MS = 60_000
 """How long a probe stays a candidate: two copies can each probe before the other is home."""
+MOST_PROBES = 10_000
+"""More than workers have on their way to one partition, which bounds how far such copies are apart."""
 REMEMBERED = 10_000
 """How many departed entities keep their origin here. The trainer mends any stale record that comes later."""
 
@@ -23,15 +27,25 @@ _PROBE, _HOME, _MEMBER = 1, 2, 4
 _ROLES = {"probe": _PROBE, "home": _HOME, "member": _MEMBER}
 
 
-class _Version(msgspec.Struct, gc=False):
+class _Version(msgspec.Struct, gc=False, array_like=True):
     """The newest version of an entity that this partition has heard of, deleted or not."""
 
+    id: str
     origin: Origin
-    roles: dict[int, int]
-    """For each community that has a row for it, the roles that it came in."""
+    only_probed: bool = True
+    communities: tuple[int, ...] = ()
+    """Those that have a row for it."""
     routed_by: str = ""
     """The model of its latest arrival. Under another one it is not a repeat."""
-    only_probed: bool = True
+
+
+class CommunitiesState(msgspec.Struct):
+    """All that reading on needs."""
+
+    versions: list[_Version]
+    members: dict[int, list[Member]]
+    probes: list[tuple[int, int, str]]
+    departed: list[str]
 
 
 class Communities:
@@ -41,70 +55,60 @@ class Communities:
         self._deleted_later = deleted_later or {}
         self._indexes: dict[int, CommunityIndex] = {}
         self._versions: dict[str, _Version] = {}
-        self._probes: deque[tuple[int, str, int, _Version]] = deque()
-        self._departed: deque[tuple[str, _Version]] = deque()
+        self._probes: deque[tuple[int, int, _Version]] = deque()
+        self._departed: deque[_Version] = deque()
 
     def members(self) -> dict[int, set[str]]:
-        found: dict[int, set[str]] = {}
-        for name, version in self._versions.items():
-            for community, roles in version.roles.items():
-                if roles > _PROBE:
-                    found.setdefault(community, set()).add(name)
-        return found
+        found = {
+            community: {name for name in index.rows if index[name].roles > _PROBE}
+            for community, index in self._indexes.items()
+        }
+        return {community: names for community, names in found.items() if names}
+
+    def state(self) -> CommunitiesState:
+        return CommunitiesState(
+            list(self._versions.values()),
+            {community: [index[name] for name in index.rows] for community, index in self._indexes.items()},
+            [(until, place, each.id) for until, place, each in self._probes if place in each.communities],
+            [each.id for each in self._departed if self._versions.get(each.id) is each],
+        )
+
+    def restore(self, state: CommunitiesState) -> None:
+        """In place of reading the records that led to that state."""
+        versions = self._versions = {each.id: each for each in state.versions}
+        for community, members in state.members.items():
+            index = self._indexes[community] = CommunityIndex(self.space)
+            for member in members:
+                member.id, member.origin = versions[member.id].id, versions[member.id].origin
+                index.add(member, -1)
+        self._probes = deque((until, community, versions[name]) for until, community, name in state.probes)
+        self._departed = deque(versions[name] for name in state.departed)
+        for name in self._deleted_later.keys() & versions.keys():
+            if versions[name].origin < self._deleted_later[name]:
+                self._remove_everywhere(versions[name], -1)
 
     def read(self, records: Iterable[Record], first_new: int = 0) -> list[Arrival | Deleted]:
         """Applies the records, and returns what is new in them from offset `first_new` on."""
         self._indexes = {community: index.renewed(self.space) for community, index in self._indexes.items()}
-        news = []
+        news: list[Arrival | Deleted] = []
+        probes, width = self._probes, self.space.width
         for record in records:
             offset = record.offset
-            while self._probes and self._probes[0][0] < record.timestamp:
+            while probes and (len(probes) > MOST_PROBES or probes[0][0] < record.timestamp):
                 self._expire_probe(offset)
-            message = decode_er(record, self.space.width)
+            message = decode_er(record, width)
             if message is None:
                 log.error("Skipping offset %d of the er topic: snapstream did not write it.", offset)
-            elif (new := self._apply(message, offset, record.timestamp)) and offset >= first_new:
-                news.append(new)
+            elif not message.id or (version := self._newest(message, offset)) is None:
+                continue
+            elif type(message) is ErRecord and (community := message.community) is not None:
+                if self._place(message, community, version, record) and offset >= first_new:
+                    news.append(Arrival(message, self._indexes[community], offset))
+            else:
+                self._withdraw(version, message.community, offset)
+                if message.community is None and offset >= first_new:
+                    news.append(Deleted(message.id, message.origin, offset))
         return news
-
-    def _apply(self, message: ErRecord | Removal, offset: int, timestamp: int) -> Arrival | Deleted | None:
-        name, community = message.id, message.community
-        version = self._newest(message, offset) if name else None
-        if version is None:
-            return None
-        if isinstance(message, ErRecord) and community is not None:
-            return self._place(message, community, version, offset, timestamp)
-        version.only_probed = False
-        if community is not None and version.roles.get(community, 0) > _PROBE:
-            self._remove(name, community, version, offset)
-        if not version.roles:
-            self._remember_departure(name, version)
-        return Deleted(name, message.origin, offset) if community is None else None
-
-    def _place(
-        self, message: ErRecord, community: int, version: _Version, offset: int, timestamp: int
-    ) -> Arrival | None:
-        name, role = message.id, _ROLES[message.role]
-        if role != _MEMBER and version.routed_by != message.model:
-            version.routed_by = message.model
-            for place, roles in version.roles.items():
-                version.roles[place] = _MEMBER if roles > _PROBE else 0
-        before = version.roles.get(community, 0)
-        # An edited graph folder has no newer origin to give.
-        if role == _MEMBER and community in version.roles and message.origin == GRAPH_ORIGIN:
-            self._remove(name, community, version, offset)
-        index = self._indexes.get(community) or self._indexes.setdefault(
-            community, CommunityIndex(self.space)
-        )
-        if community not in version.roles:
-            index.add(message, offset)
-        version.roles[community] = before | role
-        version.only_probed &= role == _PROBE
-        if role == _MEMBER or before & role:
-            return None
-        if role == _PROBE:
-            self._probes.append((timestamp + PROBE_MS, name, community, version))
-        return Arrival(message, index, offset)
 
     def _newest(self, message: ErRecord | Removal, offset: int) -> _Version | None:
         """None for a stale message. A newer one, a delete too, drops every row of the older version."""
@@ -116,31 +120,75 @@ class Communities:
                 del self._deleted_later[name]
         version = self._versions.get(name)
         if version is None:
-            version = self._versions[name] = _Version(origin, {})
+            version = self._versions[name] = _Version(name, origin)
         elif origin < version.origin:
             return None
         elif origin > version.origin:
-            for community in list(version.roles):
-                self._remove(name, community, version, offset)
-            version = self._versions[name] = _Version(origin, {}, only_probed=version.only_probed)
+            self._remove_everywhere(version, offset)
+            version = self._versions[name] = _Version(version.id, origin, version.only_probed)
         return version
 
-    def _remove(self, name: str, community: int, version: _Version, offset: int) -> None:
-        del version.roles[community]
-        self._indexes[community].remove(name, offset)
+    def _place(self, message: ErRecord, community: int, version: _Version, record: Record) -> bool:
+        """Whether it is an arrival, and no repeat."""
+        name, role = version.id, _ROLES[message.role]
+        if role != _MEMBER and version.routed_by != message.model:
+            version.routed_by = intern(message.model)
+            for place in version.communities:
+                member = self._indexes[place][name]
+                member.roles = _MEMBER if member.roles > _PROBE else 0
+        if (index := self._indexes.get(community)) is None:
+            index = self._indexes[community] = CommunityIndex(self.space)
+        before = 0
+        if community in version.communities:
+            before = index[name].roles
+            index[name].roles |= role
+            if role == _MEMBER and message.origin == GRAPH_ORIGIN:  # An edited folder has no newer origin.
+                self._remove(version, community, record.offset)
+        if community not in version.communities:
+            content = intern(message.source), message.distinct, bytes(message.attrs), message.features
+            index.add(Member(name, version.origin, *content, before | role), record.offset)
+            version.communities += _alone(community)
+        if role != _PROBE:
+            version.only_probed = False
+        elif not before & role:
+            self._probes.append((record.timestamp + PROBE_MS, community, version))
+        return role != _MEMBER and not before & role
 
-    def _remember_departure(self, name: str, version: _Version) -> None:
-        self._departed.append((name, version))
+    def _withdraw(self, version: _Version, community: int | None, offset: int) -> None:
+        version.only_probed = False
+        if community in version.communities and self._indexes[community][version.id].roles > _PROBE:
+            self._remove(version, community, offset)
+        if not version.communities:
+            self._remember_departure(version)
+
+    def _remove(self, version: _Version, community: int, offset: int) -> None:
+        at = version.communities.index(community)
+        version.communities = version.communities[:at] + version.communities[at + 1 :]
+        self._indexes[community].remove(version.id, offset)
+
+    def _remove_everywhere(self, version: _Version, offset: int) -> None:
+        for community in version.communities:
+            self._indexes[community].remove(version.id, offset)
+        version.communities = ()
+
+    def _remember_departure(self, version: _Version) -> None:
+        self._departed.append(version)
         if len(self._departed) > REMEMBERED:
-            name, version = self._departed.popleft()
-            if self._versions.get(name) is version and not version.roles:
-                del self._versions[name]
+            version = self._departed.popleft()
+            if self._versions.get(version.id) is version and not version.communities:
+                del self._versions[version.id]
 
     def _expire_probe(self, offset: int) -> None:
-        _, name, community, version = self._probes.popleft()
-        if version.roles.get(community, _MEMBER) <= _PROBE:
-            self._remove(name, community, version, offset)
-            if version.only_probed and not version.roles:
-                del self._versions[name]
-            elif not version.roles:
-                self._remember_departure(name, version)
+        _, community, version = self._probes.popleft()
+        if community in version.communities and self._indexes[community][version.id].roles <= _PROBE:
+            self._remove(version, community, offset)
+            if version.only_probed and not version.communities:
+                del self._versions[version.id]
+            elif not version.communities:
+                self._remember_departure(version)
+
+
+@cache
+def _alone(community: int) -> tuple[int]:
+    """Most entities have one community on a partition, so they share its tuple."""
+    return (community,)

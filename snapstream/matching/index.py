@@ -10,13 +10,31 @@ import numpy as np
 from snapstream.matching.growing_rows import GrowingRows
 from snapstream.matching.space import FeatureSpace
 from snapstream.model.rows import Rows
-from snapstream.wire.er import ErRecord
+from snapstream.wire.features import Features, Sparse
+from snapstream.wire.records import Origin
 
 _NEVER = 2**63 - 1
-_SCORE_CELLS = 1 << 22
-_SPARSE_QUERY_CELLS = 1 << 19
+_SCORE_CELLS = 1 << 21
+_SPARSE_QUERIES = 64
 """Sparse members read the queries at random, so those must stay in the cache."""
 _SCALED_AT_ONCE = 4096
+_AHEAD = 48
+
+Nearest = tuple[np.ndarray, np.ndarray]
+"""Rows and their cosines, best first; -inf marks none."""
+
+
+class Member(msgspec.Struct, gc=False, array_like=True):
+    """An entity in one community."""
+
+    id: str
+    origin: Origin
+    source: str
+    distinct: bool
+    attrs: bytes
+    features: Features | None
+    roles: int = 0
+    """Those that it came in, as bits."""
 
 
 class CommunityIndex:
@@ -24,39 +42,54 @@ class CommunityIndex:
 
     def __init__(self, space: FeatureSpace) -> None:
         self.space = space
-        self.entities: list[ErRecord] = []
+        self.members: list[Member] = []
         self.rows: dict[str, int] = {}
         self._came, self._left = array("q"), array("q")
         self._distinct_sources: dict[str, int] = {}
         self._source_codes = array("q")
         """0 unless the row is of a distinct source."""
+        self._ahead: dict[tuple[int, int, int], Nearest] = {}
         # Each is filled only when it is asked for.
-        self._features, self._unit = GrowingRows(space.width), GrowingRows(space.width)
+        self._features, self._unit = GrowingRows(), GrowingRows()
+        self._form_chosen_at = 0
 
-    def add(self, entity: ErRecord, offset: int) -> None:
-        entity.attrs = entity.attrs.copy()  # Or it would keep its whole Kafka record alive.
-        self.rows[entity.id] = len(self.entities)
-        self.entities.append(entity)
+    def __getitem__(self, name: str) -> Member:
+        return self.members[self.rows[name]]
+
+    def add(self, member: Member, offset: int) -> None:
+        self.rows[member.id] = len(self.members)
+        self.members.append(member)
         self._came.append(offset)
         self._left.append(_NEVER)
         codes = self._distinct_sources
-        self._source_codes.append(codes.setdefault(entity.source, len(codes) + 1) if entity.distinct else 0)
+        self._source_codes.append(codes.setdefault(member.source, len(codes) + 1) if member.distinct else 0)
 
     def remove(self, name: str, offset: int) -> None:
         self._left[self.rows.pop(name)] = offset
 
     def renewed(self, space: FeatureSpace) -> "CommunityIndex":
-        """Itself, unless the model has changed or most rows have left."""
-        if space is self.space and len(self.entities) <= 2 * len(self.rows) + 16:
+        """Itself, unless the model has changed or many rows have left."""
+        if space is self.space and len(self.members) <= 1.5 * len(self.rows) + 16:
             return self
-        index = CommunityIndex(space)
-        for row in sorted(self.rows.values()):
-            index.add(self.entities[row], self._came[row])
+        index, kept = CommunityIndex(space), np.flatnonzero(np.array(self._left) == _NEVER)
+        index.members = [self.members[row] for row in kept.tolist()]
+        index.rows = {member.id: row for row, member in enumerate(index.members)}
+        index._came, index._left, index._source_codes = (
+            array("q", np.array(column)[kept].tobytes())
+            for column in (self._came, self._left, self._source_codes)
+        )
+        index._distinct_sources = dict(self._distinct_sources)
+        if space is self.space and len(scaled := kept[kept < len(self._unit)]):
+            index._unit.extend(self._unit.matrix[scaled], 0, len(scaled))
         return index
 
     @property
     def features(self) -> GrowingRows:
-        if added := self.entities[len(self._features) :]:
+        """In the form in which most were sent, which is chosen again each time that the rows double."""
+        if len(self.members) > 2 * self._form_chosen_at:
+            forms = [each.features is None or type(each.features) is Sparse for each in self.members]
+            self._features, self._form_chosen_at = GrowingRows(2 * sum(forms) >= len(forms)), len(forms)
+        if added := self.members[len(self._features) :]:
             self._features.extend(_rows_of(added, self.space), 0, len(added))
         return self._features
 
@@ -67,24 +100,34 @@ class CommunityIndex:
         present[own_row] = False
         return np.flatnonzero(present)
 
-    def nearest(self, rows: np.ndarray, offsets: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """For each of these rows, those with the best cosine among what it could see; -inf marks none.
+    def nearest_to_one(self, row: int, offset: int, count: int) -> Nearest:
+        """The rows that came next are searched with it, since one pass over the members serves them all."""
+        if (row, offset, count) not in self._ahead:
+            scale_new_rows([self])
+            rows = range(row, min(row + _AHEAD, len(self.members)))
+            offsets = [offset, *self._came[row + 1 : rows.stop]]
+            found = zip(rows, offsets, *self.nearest(np.array(rows), np.array(offsets), count), strict=True)
+            self._ahead = {(each, at, count): (best, scores) for each, at, best, scores in found}
+        return self._ahead[row, offset, count]
 
-        Call `scale_new_rows` first.
-        """
-        matrix, count = self._unit.matrix, min(count, len(self.entities))
+    def nearest(self, rows: np.ndarray, offsets: np.ndarray, count: int) -> Nearest:
+        """For each of these rows, among what it could see at its offset. Call `scale_new_rows` first."""
+        unit, count = self._unit, min(count, len(self.members))
         came, left = np.array(self._came), np.array(self._left)
-        changing = np.flatnonzero((came >= offsets.min()) | (left <= offsets.max()))
+        gone = np.flatnonzero(left <= offsets.min())
+        changing = np.flatnonzero(
+            (came >= offsets.min()) | ((offsets.min() < left) & (left <= offsets.max()))
+        )
         came, left = came[changing], left[changing]
         codes = np.array(self._source_codes) if self._distinct_sources else None
         best, best_scores = np.empty((len(rows), count), np.int64), np.empty((len(rows), count), np.float32)
-        step = _SCORE_CELLS // max(matrix.shape)
-        if not isinstance(matrix, np.ndarray):
-            step = min(step, _SPARSE_QUERY_CELLS // self.space.width)
-        for start in range(0, len(rows), step := max(step, 1)):
+        step = _SPARSE_QUERIES if unit.is_sparse else _SCORE_CELLS // unit.matrix.shape[1]
+        step = max(1, min(step, _SCORE_CELLS // len(unit)))
+        for start in range(0, len(rows), step):
             part = slice(start, start + step)
-            scores = _products(self._unit.dense_rows(rows[part]), matrix)
+            scores = unit.products(rows[part])
             at, each = offsets[part, None], np.arange(len(scores))
+            scores[:, gone] = -np.inf
             scores[:, changing] = np.where((came < at) & (at < left), scores[:, changing], -np.inf)
             if codes is not None:
                 scores[(codes[rows[part], None] == codes) & (codes > 0)] = -np.inf
@@ -93,7 +136,7 @@ class CommunityIndex:
                 best[part, rank] = top = scores.argmax(axis=1)
                 best_scores[part, rank] = scores[each, top]
                 scores[each, top] = -np.inf
-        return best, np.minimum(best_scores, 1)
+        return best, np.minimum(best_scores, 1).astype(np.float64).round(6)
 
 
 def scale_new_rows(indexes: Iterable[CommunityIndex]) -> None:
@@ -103,18 +146,18 @@ def scale_new_rows(indexes: Iterable[CommunityIndex]) -> None:
         by_space[index.space].append(index)
     for space, alike in by_space.items():
         for runs in _unscaled_runs(alike):
-            unit = space.unit_rows(_rows_of([entity for _, run in runs for entity in run], space))
+            unit = space.unit_rows(_rows_of([member for _, run in runs for member in run], space))
             start = 0
             for index, run in runs:
                 index._unit.extend(unit, start, start + len(run))
                 start += len(run)
 
 
-def _unscaled_runs(indexes: list[CommunityIndex]) -> Iterator[list[tuple[CommunityIndex, list[ErRecord]]]]:
+def _unscaled_runs(indexes: list[CommunityIndex]) -> Iterator[list[tuple[CommunityIndex, list[Member]]]]:
     runs, count = [], 0
     for index in indexes:
-        for start in range(len(index._unit), len(index.entities), _SCALED_AT_ONCE):
-            runs.append((index, index.entities[start : start + _SCALED_AT_ONCE]))
+        for start in range(len(index._unit), len(index.members), _SCALED_AT_ONCE):
+            runs.append((index, index.members[start : start + _SCALED_AT_ONCE]))
             count += len(runs[-1][1])
             if count >= _SCALED_AT_ONCE:
                 yield runs
@@ -123,12 +166,5 @@ def _unscaled_runs(indexes: list[CommunityIndex]) -> Iterator[list[tuple[Communi
         yield runs
 
 
-def _rows_of(entities: list[ErRecord], space: FeatureSpace) -> Rows:
-    attrs: list[msgspec.Raw] = [each.attrs for each in entities]
-    return space.rows([each.features for each in entities], attrs)
-
-
-def _products(queries: np.ndarray, matrix: Rows) -> np.ndarray:
-    return (
-        queries @ matrix.T if isinstance(matrix, np.ndarray) else np.ascontiguousarray((matrix @ queries.T).T)
-    )
+def _rows_of(members: list[Member], space: FeatureSpace) -> Rows:
+    return space.rows([each.features for each in members], [each.attrs for each in members])

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
-import msgspec
 import numpy as np
 from scipy import sparse
 
@@ -23,7 +22,7 @@ class FeatureSpace:
     def _model(self) -> Model:
         return self._load_model()
 
-    def rows(self, features: Sequence[Features | None], attrs: Sequence[msgspec.Raw]) -> Rows:
+    def rows(self, features: Sequence[Features | None], attrs: Sequence[bytes]) -> Rows:
         """Vectors as they were sent, or the features that the model makes of records."""
         if features and features[0] is None:
             return self._model.featurise(list(map(unpack_attrs, attrs)))

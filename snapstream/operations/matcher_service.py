@@ -2,6 +2,7 @@
 
 import logging
 import time
+from pathlib import Path
 
 from snapstream.clients.er_consumer import ErConsumer
 from snapstream.closing import Closing
@@ -18,12 +19,14 @@ _STALL_SECONDS = 300
 
 
 class MatcherService(Closing):
-    def __init__(self, connection: Connection, group: str, idle_timeout: float | None) -> None:
+    def __init__(
+        self, connection: Connection, group: str, idle_timeout: float | None, state: Path | None
+    ) -> None:
         with Cluster(connection) as cluster:
             cluster.require("er", "matches")
             report_lost_offsets(cluster, group, "er", "matches")
         self._topic = connection.topic
-        self._consumer = ErConsumer(group, connection, idle_timeout, deletes=True)
+        self._consumer = ErConsumer(group, connection, idle_timeout, deletes=True, state=state)
         self._writer = Writer(connection)
         self._busy_since: float | None = None
 

@@ -9,9 +9,6 @@ from snapstream.kafka.cluster import Cluster
 from snapstream.operations.supervisor import Supervisor
 from snapstream.registry.registry import Registry
 
-CANDIDATES = 10
-"""How many the matcher finds for the resolver."""
-
 
 def start_pipeline(
     supervisor: Supervisor,
@@ -32,6 +29,6 @@ def start_pipeline(
             time.sleep(0.1)
             registry.poll()
     supervisor.start("worker", *more["worker"])
-    supervisor.start("match", "--top", CANDIDATES, *more["match"])
+    supervisor.start("match", "--state", state / "matcher", *more["match"])
     supervisor.start("resolver", "--state", state / "resolver", *more["resolver"])
     supervisor.start("link", *more["link"])

@@ -1,9 +1,12 @@
 """The `er` topic: who lives in each community, and who is to be compared with them."""
 
+from collections.abc import Sequence
+from itertools import count
 from typing import Literal
 
 import msgspec
 
+from snapstream.model.parts import MAX_COMMUNITIES
 from snapstream.wire.features import VALUE, Features
 from snapstream.wire.parsing import NO_ATTRS, UNREADABLE, pack
 from snapstream.wire.records import Headers, Origin, Record
@@ -43,6 +46,15 @@ _unpack_origin = msgspec.msgpack.Decoder(Origin).decode
 def er_key(community: int | None, name: str = "") -> bytes:
     """Without a name, the key of a community's probes; without a community, that of a delete."""
     return f"{'' if community is None else community}:{name}".encode()
+
+
+PROBE_KEYS = frozenset(map(er_key, range(MAX_COMMUNITIES)))
+
+
+def without_earlier_probes(keys: Sequence[bytes | None]) -> list[int]:
+    """The places of all records but the probes that a later one of their community follows."""
+    last = dict(zip(keys, count(), strict=False))
+    return [place for place, key in enumerate(keys) if key not in PROBE_KEYS or last[key] == place]
 
 
 def encode_delete(name: str, model: str, origin: Origin) -> bytes:

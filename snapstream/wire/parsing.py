@@ -115,7 +115,7 @@ def _check_nesting(container: dict[Any, Any] | list[Any], depth: int) -> None:
             _check_nesting(item, depth + 1)
 
 
-def unpack_attrs(attrs: msgspec.Raw) -> dict[str, Any]:
+def unpack_attrs(attrs: msgspec.Raw | bytes) -> dict[str, Any]:
     return _unpack_attrs(attrs)
 
 

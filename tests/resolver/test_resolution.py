@@ -114,7 +114,7 @@ def test_verdicts_teach_about_pairs_that_nobody_judged():
         assert not {(each.a, each.b) for each in asked} & {(each.a, each.b) for each in verdicts}
         verdicts += [Verdict(each.a, each.b, entity[each.a] == entity[each.b]) for each in asked]
         scores.append(sum(resolution.entity[200:300] == resolution.entity[550:]))
-        print(scores,sum(v.b>='/000550' and not v.same for v in verdicts))
+        print(scores, sum(v.b >= "/000550" and not v.same for v in verdicts))
     assert 0
 
 

@@ -50,8 +50,8 @@ def test_isolated_entities_do_not_become_a_community():
     assert taught(graph, planted)[0] > by_features(graph, planted) + 0.15
 
 
-def test_a_huge_graph_is_taught_by_votes(monkeypatch):
-    monkeypatch.setattr(study, "_MOST_ENTITIES_IN_CONTEXT", 0)
+def test_many_communities_are_taught_by_votes(monkeypatch):
+    monkeypatch.setattr(study, "_MOST_CELLS", 0)
     graph, planted = generate(6_000, 40, skewed_relations(30, 40_000), separation=4.5)
     score, weights = taught(graph, planted)
     assert score > 0.95 > 0.85 > by_features(graph, planted)

@@ -11,10 +11,10 @@ GRAPH, PLANTED = generate(600, 4, {"r": Relation(2_400, 0.0)}, separation=4)
 SHOWN = np.arange(600) % 10 == 0
 
 
-@pytest.mark.parametrize("huge", [False, True])
-def test_types_spread_from_a_tenth_and_known_ones_stay(monkeypatch, huge):
-    if huge:
-        monkeypatch.setattr(study, "_MOST_ENTITIES_IN_CONTEXT", 0)
+@pytest.mark.parametrize("by_votes", [False, True])
+def test_types_spread_from_a_tenth_and_known_ones_stay(monkeypatch, by_votes):
+    if by_votes:
+        monkeypatch.setattr(study.Study, "fits_in_beliefs", lambda *_: False)
     guide = np.where(SHOWN, PLANTED, -1)
     guide[0] = (guide[0] + 1) % 4
     found = AutoTeacher(guide).teach(GRAPH, 4, 0).communities

@@ -40,7 +40,7 @@ class RecordsDemo:
             "Starting one of every role. They learn a model and the weights from the records, without labels."
         )
         training = ["--seed", seed, *(["--communities", communities] if communities else [])]
-        options = {"trainer": training, "resolver": pipeline.resolver_options}
+        options: dict[str, list] = {"trainer": training, "resolver": pipeline.resolver_options}
         start_pipeline(pipeline.supervisor, pipeline.cluster, pipeline.state, options=options)
         pipeline.wait(with_links=True)
 

@@ -9,6 +9,7 @@ from scipy import sparse
 from snapstream.linking.linker import Linker
 from snapstream.model import Model
 from trainer.graph.graph import Graph
+from trainer.graph.sampling import part_to_learn_from
 from trainer.link_routes.counting import count_links
 from trainer.link_routes.held_links import HeldLinks
 from trainer.linking.ranks import linker_ranks
@@ -30,7 +31,10 @@ def ranker_shortfall(
         for kind, (near, far) in enumerate((held[name].coords, held[name].coords[::-1]), start=2 * index)
     ]
     every = np.concatenate(ends, axis=1)
-    links = HeldLinks(*every[:, sample_rows(every.shape[1], _MOST_LINKS, np.random.default_rng(seed))])
+    rng = np.random.default_rng(seed)
+    near, kinds, far = every[:, sample_rows(every.shape[1], _MOST_LINKS, rng)]
+    rows, graph = part_to_learn_from(graph, rng, np.union1d(near, far))
+    links = HeldLinks(rows.searchsorted(near), kinds, rows.searchsorted(far))
     new, old = (1 / _ranks(model, graph, links) for model in (candidate, live))
     gains = new - old
     if gains.mean() >= -TOLERANCE * old.mean() - 3 * gains.std() / np.sqrt(len(gains)):

@@ -6,6 +6,7 @@ from threadpoolctl import threadpool_limits
 from snapstream.model import Model
 from snapstream.model.ranker import Ranker
 from trainer.graph.graph import Graph
+from trainer.graph.sampling import part_to_learn_from
 from trainer.linking.examples import LinkExamples, link_examples
 from trainer.linking.fitting import fit_weights
 from trainer.numerics.rows import sample_rows
@@ -24,10 +25,11 @@ _FEWEST_QUERIES = 20
 @threadpool_limits.wrap(1)
 def learn_ranker(model: Model, graph: Graph, homes: np.ndarray, seed: int = 0) -> Ranker | None:
     """None where the graph has too few edges to learn from. `homes` are the model's, for the graph."""
-    edges = sum(each.nnz for each in graph.relations.values())
+    rng = np.random.default_rng(seed)
+    rows, graph = part_to_learn_from(graph, rng)
+    homes, edges = homes[rows], sum(each.nnz for each in graph.relations.values())
     if edges < _FEWEST_QUERIES:
         return None
-    rng = np.random.default_rng(seed)
     linked = np.zeros(len(graph), bool)
     for each in graph.relations.values():
         apart = each.row != each.col

@@ -13,6 +13,7 @@ from trainer.communities.balance import hold_balance, homes_of, split_crowds
 from trainer.communities.neighbours import community_spacing, find_neighbours
 from trainer.communities.settling import settle
 from trainer.graph.graph import Graph
+from trainer.graph.sampling import MOST_ENTITIES
 from trainer.link_routes.counting import count_links, recounted
 from trainer.numerics.rows import CHUNK, sample_rows
 from trainer.numerics.scaling import fit_scaling, scale
@@ -20,7 +21,6 @@ from trainer.projector.distillation import Examples, Schedule, distil, nearest_m
 from trainer.projector.profile import profile_of
 from trainer.teachers.interface import are_fine
 
-MOST_EXAMPLES = 400_000
 MOST_VALUES = 50_000_000
 """Of the examples' features that are not zero."""
 MOST_WITH_NEIGHBOURS = 50_000
@@ -50,7 +50,7 @@ class Student:
         self._graph, self._count, self._rng = graph, count, rng
         self.fine = are_fine(count, len(graph))
         glimpse = graph.features[:: 1 + len(graph) // 1000]
-        most = min(MOST_EXAMPLES, MOST_VALUES * glimpse.shape[0] // max(int((glimpse != 0).sum()), 1))
+        most = min(MOST_ENTITIES, MOST_VALUES * glimpse.shape[0] // max(int((glimpse != 0).sum()), 1))
         self._sample = sample_rows(len(graph), max(most, 16 * count), rng)
         self._scaling = scaling or fit_scaling(graph.features[sample_rows(len(graph), most // 4, rng)])
         self._scaled = scale(self._scaling, graph.features[self._sample])

@@ -8,11 +8,10 @@ import numpy as np
 from snapstream.kafka.cluster import Cluster
 from snapstream.kafka.reader import Reader
 from snapstream.kafka.writer import Writer
-from snapstream.model.parts import MAX_COMMUNITIES
 from snapstream.monitoring.metrics import LAG, RECORDS_IN, RECORDS_OUT, report_refusals
 from snapstream.wire.dead_letters import encode_dead_letters
 from snapstream.wire.edges import Edge, decode_edges
-from snapstream.wire.er import ErRecord, Removal, decode_er, er_key
+from snapstream.wire.er import ErRecord, Removal, decode_er
 from snapstream.wire.models import Layout
 from snapstream.wire.parsing import pack
 from snapstream.wire.records import GRAPH_ORIGIN, Fetched, Offsets, Origin, Record
@@ -24,7 +23,6 @@ from trainer.service.stored import Form, Stored, pack_origin
 log = logging.getLogger(__name__)
 
 _SAMPLED_ARRIVALS = 1000
-_PROBE_KEYS = frozenset(map(er_key, range(MAX_COMMUNITIES)))
 
 
 class _ErChanges:
@@ -32,7 +30,7 @@ class _ErChanges:
 
     def __init__(self, store: Store, form: Form, settled: Layout | None) -> None:
         self._form, self._echoes = form, store.echoes
-        self._version, self._er_partitions = settled or (None, 1)
+        self._version, self._er_partitions = settled or Layout("", 1)
         self._next_refresh = store.note("refreshes", 0) + 1
         self._learnt_below = dict(store.note("learnt offsets", []))
         self.entities: list[tuple[Any, ...]] = []
@@ -43,11 +41,8 @@ class _ErChanges:
         self.doubtful: set[str] = set()
 
     def read(self, partition: int, records: list[Record]) -> None:
-        # Most records are probes, and of those only each community's last matters.
-        last_probes = {record.key: record for record in records if record.key in _PROBE_KEYS}
-        others = [record for record in records if record.key not in _PROBE_KEYS]
         width, takes_records = self._form.width or 0, self._form.takes_records
-        for record in (*others, *last_probes.values()):
+        for record in records:
             message: Any = decode_er(record, width)
             kind = type(message)
             if kind is ErRecord and message.community is None:
@@ -114,7 +109,9 @@ class Ingest:
         if self._reader is None or self._reader.positions.keys() != ends.keys():
             self.close()
             saved = self._store.offsets()
-            self._reader = Reader(self._cluster.connection, {key: saved.get(key) for key in ends})
+            self._reader = Reader(
+                self._cluster.connection, {key: saved.get(key) for key in ends}, thins_probes=True
+            )
         for key, end in ends.items():
             LAG.labels(key.topic.rpartition(".")[2], key.partition).set(end - self._reader.positions[key])
         return ends
@@ -136,9 +133,13 @@ class Ingest:
         Under a `settled` layout, a new entity that a worker placed by that layout needs no second look.
         """
         assert self._reader
-        fetch = self._reader.poll(timeout)
+        before, fetch = dict(self._reader.positions), self._reader.poll(timeout)
         if not fetch:
             return []
+        read = (
+            at - before[key] for key, at in self._reader.positions.items() if key.topic == self._topic("er")
+        )
+        RECORDS_IN.labels("er").inc(sum(read))
         self._take_edges([each for each in fetch if each.topic == self._topic("edges")])
         touched = self._take_er([each for each in fetch if each.topic == self._topic("er")], settled)
         self._store.set_offsets(self._reader.positions)
@@ -150,7 +151,6 @@ class Ingest:
             return []
         changes = _ErChanges(store, form, settled)
         for _, partition, records in fetch:
-            RECORDS_IN.labels("er").inc(len(records))
             changes.read(partition, records)
         last_row = store.last_row()
         self.pace.add(store.put_entities(changes.entities))

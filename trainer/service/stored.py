@@ -77,8 +77,7 @@ class Stored(NamedTuple):
 
 
 def fields_of(entities: Sequence[Stored]) -> list[dict[str, Any]]:
-    attrs: list[Any] = [entity.attrs for entity in entities]
-    return list(map(unpack_attrs, attrs))
+    return [unpack_attrs(entity.attrs or b"") for entity in entities]
 
 
 def vectors_of(entities: Sequence[Stored], width: int) -> Rows:

@@ -20,7 +20,7 @@ from snapstream.wire.resolver import last_claim
 
 def _whole(cluster: Cluster, name: str) -> Iterator[Fetched]:
     ends = cluster.offsets(name)
-    with Reader(cluster.connection, dict.fromkeys(ends)) as reader:
+    with Reader(cluster.connection, dict.fromkeys(ends), thins_probes=True) as reader:
         yield from reader.until(ends)
 
 

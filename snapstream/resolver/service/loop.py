@@ -119,12 +119,14 @@ class ResolverService(Closing):
     def _open_readers(self, er: Offsets, others: Offsets) -> None:
         """Two, since an answer on `matches` can only be used once `er` has been read far enough."""
         self._readers.close()
-        self._er = self._readers.enter_context(Reader(self._connection, er))
+        self._er = self._readers.enter_context(Reader(self._connection, er, thins_probes=True))
         self._others = self._readers.enter_context(Reader(self._connection, others))
 
     def _read_to_end(self, name: str, starts: Offsets) -> tuple[Iterable[Fetched], Offsets]:
         ends = self._cluster.offsets(name)
-        return self._readers.enter_context(Reader(self._connection, starts)).until(ends), ends
+        return self._readers.enter_context(Reader(self._connection, starts, thins_probes=True)).until(
+            ends
+        ), ends
 
     def _take_over(self) -> None:
         """Nothing is written to `resolved` until the store agrees with it, so every entity keeps its id."""

@@ -20,8 +20,9 @@ _TRUST_ROWS = 1_500
 class Words:
     """A multinomial over words for each community."""
 
-    def __init__(self, words: sparse.csr_array) -> None:
-        self._words = words
+    def __init__(self, words: sparse.csr_array, copies: float) -> None:
+        """So many entities say much the same, and together count as one witness."""
+        self._words, self._copies = words, copies
         self._owners = np.repeat(np.arange(words.shape[0]), np.diff(words.indptr))
         self._lengths = words.sum(axis=1)
         self._damping = (1 / (1 + self._lengths / _MOST_WORDS))[:, None]
@@ -29,7 +30,7 @@ class Words:
     def score(self, beliefs: np.ndarray) -> np.ndarray:
         words, rows = self._words, np.arange(len(beliefs))
         prior = _WORD_PRIOR / beliefs.shape[1]
-        counts = words.T @ beliefs + prior
+        counts = words.T @ beliefs / self._copies + prior
         totals = counts.sum(axis=0)
         scores = words @ np.log(counts / totals)
         # An entity's rare words would hold it wherever it is, so its home is scored without them.

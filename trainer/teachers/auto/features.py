@@ -34,7 +34,7 @@ class Features:
         return rows / np.sqrt(np.square(rows).sum(axis=1).mean() + TINY)
 
 
-def read_features(features: Rows, rng: np.random.Generator, *, with_words: bool) -> Features:
+def read_features(features: Rows, rng: np.random.Generator) -> Features:
     total, width = features.shape
     seen = features[sample_rows(total, _SAMPLE, rng)]
     is_bag = mostly_zero(seen) and features.min() >= 0
@@ -54,7 +54,7 @@ def read_features(features: Rows, rng: np.random.Generator, *, with_words: bool)
     for span in spans(total, _CHUNK):
         part = scaled(features[span]) @ axes - centre
         vectors[span] = unit(part) if by_direction else part
-    return Features(vectors, _as_words(scaled(features)) if is_bag and with_words else None, by_direction)
+    return Features(vectors, _as_words(scaled(features)) if is_bag else None, by_direction)
 
 
 def _as_words(scaled: Rows) -> sparse.csr_array:

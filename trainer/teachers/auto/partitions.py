@@ -15,9 +15,12 @@ _LANDMARKS = 4_000
 _NEAREST = 20
 
 
-def spectral_points(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+def spectral_points(points: np.ndarray, count: int, copies: float, rng: np.random.Generator) -> np.ndarray:
     """Coordinates in which points that share nearest neighbours lie together, whatever shape they form."""
-    landmarks = points[sample_rows(len(points), _LANDMARKS, rng)]
+    # With more landmarks than different entities, a point's nearest would all be its own copies.
+    landmarks = points[
+        sample_rows(len(points), min(_LANDMARKS, max(round(len(points) / copies), 40 * count)), rng)
+    ]
     nearest = int(np.clip(len(landmarks) // (2 * count), 1, _NEAREST))
     near = sparse.csr_array(
         NearestNeighbors(n_neighbors=nearest, algorithm="brute").fit(landmarks).kneighbors_graph(points),

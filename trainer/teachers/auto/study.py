@@ -3,9 +3,11 @@
 from functools import cached_property
 
 import numpy as np
+from sklearn.preprocessing import normalize
 
+from snapstream.model.rows import chunks
 from trainer.graph.graph import Graph
-from trainer.numerics.rows import sample_rows
+from trainer.numerics.rows import CHUNK, sample_rows
 from trainer.teachers.auto.arrays import leading, principal_axes
 from trainer.teachers.auto.channels import read_channels
 from trainer.teachers.auto.context import Context
@@ -13,31 +15,30 @@ from trainer.teachers.auto.evidence import Position, Words
 from trainer.teachers.auto.features import DIMENSIONS, read_features
 from trainer.teachers.auto.refinement import Refiner
 from trainer.teachers.auto.ridge import fit_ridge
+from trainer.teachers.interface import are_fine
 
-# Past this, the regression's copies of the vectors would take gigabytes.
-_MOST_ENTITIES_IN_CONTEXT = 300_000
 _MOST_CELLS = 40_000_000
 _SIZE_WEIGHT = 0.6
 # A size counts in full once this share of its variance is foretold.
 _TELLING = 0.1
 _SAMPLE = 8_192
+_COPIES_SAMPLE, _NEAR_COPY = 100, 0.75
 
 
 class Study:
     def __init__(self, graph: Graph, rng: np.random.Generator) -> None:
-        self._is_huge = len(graph) > _MOST_ENTITIES_IN_CONTEXT
-        self.features = read_features(graph.features, rng, with_words=not self._is_huge)
+        self.features = read_features(graph.features, rng)
         self.channels = read_channels(graph, rng)
         self.rng = rng
         self._blends: dict[int, np.ndarray] = {}
-        self._context = Context([] if self._is_huge else self.channels, len(graph), self.features.level)
+        self._context = Context(self.channels, len(graph), self.features.level)
 
     def cells(self, count: int) -> int:
         """The work in a round of EM: a score for each community, from each entity and channel of it."""
         return count * (len(self.features.vectors) + sum(len(channel.rows) for channel in self.channels))
 
     def fits_in_beliefs(self, count: int) -> bool:
-        return not self._is_huge and self.cells(count) <= _MOST_CELLS
+        return not are_fine(count, len(self.features.vectors)) or self.cells(count) <= _MOST_CELLS
 
     def shape(self, count: int, width: int = DIMENSIONS) -> np.ndarray:
         """The first `width` feature components with what edges say of them, cut down to suit `count`."""
@@ -49,7 +50,7 @@ class Study:
 
     def points(self, count: int, width: int = DIMENSIONS) -> np.ndarray:
         """Where each entity lies: its shape and its sizes."""
-        return self.features.vectors if self._is_huge else self.with_sizes(self.shape(count, width))
+        return self.with_sizes(self.shape(count, width))
 
     def with_sizes(self, points: np.ndarray) -> np.ndarray:
         return np.hstack([points, self.sizes * (_SIZE_WEIGHT / max(1, self.sizes.shape[1]) ** 0.5)])
@@ -72,12 +73,24 @@ class Study:
         return size * min(1.0, fit_ridge(by[rows], size[rows]).explained / _TELLING)
 
     @cached_property
+    def copies(self) -> float:
+        """How many near copies of a usual entity the graph holds, itself included."""
+        if self.features.words is None:
+            return 1
+        rows = normalize(self.features.words)
+        some = rows[:: len(self.features.vectors) // _COPIES_SAMPLE + 1].toarray().T
+        near = sum((part @ some > _NEAR_COPY).sum(axis=0) for _, part in chunks(rows, CHUNK))
+        return max(1, float(np.median(near)))
+
+    @cached_property
     def refiner(self) -> Refiner:
         vectors, words = self.features.vectors, self.features.words
         # Whitened, or sizes that rise together would count several times.
         variances, axes = principal_axes(self.sizes)
         sizes = Position(self.sizes @ axes / np.sqrt(variances + 0.05))
-        return Refiner(Position(vectors) if words is None else Words(words), sizes, self.channels)
+        return Refiner(
+            Position(vectors) if words is None else Words(words, self.copies), sizes, self.channels
+        )
 
 
 def _standard_logs(counts: np.ndarray) -> np.ndarray:

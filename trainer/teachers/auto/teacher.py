@@ -69,7 +69,9 @@ def _unguided(study: Study, count: int) -> Outcome:
     starts = _STARTS[: 1 + _CELLS_FOR_MORE_STARTS // work]
     for width, spectral in track(starts, "Finding communities", len(starts)):
         points = study.points(count, width)
-        cut = spectral_points(study.shape(count, width), count, study.rng) if spectral else points
+        cut = (
+            spectral_points(study.shape(count, width), count, study.copies, study.rng) if spectral else points
+        )
         start = membership(k_means(cut, count, study.rng), count).toarray()
         runs.append(study.refiner.refine(start, points, _ROUNDS))
     return consensus([beliefs for beliefs, _ in runs]).argmax(axis=1), np.mean([gain for _, gain in runs], 0)
