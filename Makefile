@@ -18,7 +18,8 @@ $(INSTALLED): pyproject.toml
 # Quix Streams pins its own Kafka client, so the peers get an environment apart.
 $(PEERS)/.installed: pyproject.toml | $(INSTALLED)
 	$(PYTHON) -m venv $(PEERS)
-	$(BIN)/python -m pip --python $(PEERS) install --quiet --group peers --group worker
+	$(BIN)/python -m pip --python $(PEERS) install --quiet --group worker
+	$(BIN)/python -m pip --python $(PEERS) install --quiet --group peers
 	touch $@
 
 demo: $(INSTALLED)

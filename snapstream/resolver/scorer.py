@@ -31,7 +31,7 @@ class Scorer(msgspec.Struct, frozen=True, dict=True):
         coefficients = np.zeros(_FIELDS.start + fields * FEATURES.shape[1])
         if exclusive:
             coefficients[: _WHOLE.stop] = 0, 2, 2, 2, 2, 4, 0, 0, 0, 0, 1, 4, 2
-            coefficients[_FIELDS].reshape(fields, FEATURES.shape[1])[:, NUMBER_CONFLICT] = 2
+            coefficients[_FIELDS].reshape(fields, FEATURES.shape[1])[:, NUMBER_CONFLICT] = 4
         else:
             coefficients[: _WHOLE.stop] = 0, 5, 2, 2, 3, 6, 0, 0, 0, 0, 5, 4, 5
         return cls(exclusive, coefficients)

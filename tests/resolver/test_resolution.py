@@ -114,8 +114,9 @@ def test_verdicts_teach_about_pairs_that_nobody_judged():
         assert not {(each.a, each.b) for each in asked} & {(each.a, each.b) for each in verdicts}
         verdicts += [Verdict(each.a, each.b, entity[each.a] == entity[each.b]) for each in asked]
         scores.append(sum(resolution.entity[200:300] == resolution.entity[550:]))
-        print(scores, sum(v.b >= "/000550" and not v.same for v in verdicts))
-    assert 0
+    # Of the twins that nobody has judged, some are parted too.
+    judged = {each.b for each in verdicts[:80] if each.b >= records[550].id and not each.same}
+    assert scores[0] == 100 and 100 - scores[-1] > len(judged) + 10
 
 
 def test_a_higher_threshold_merges_less(resolved):

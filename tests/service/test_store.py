@@ -50,7 +50,8 @@ def test_state_and_topics_of_format_1_are_taken_up_whole(kafka, tmp_path):
         assert set(graph.ids) == {*names(40, ""), "new"} - {"3"}
         assert sorted(graph.relations) == ["buys", "knows", "likes"]
 
-        system.run("trainer", "--state", state, "--once", "--refresh-growth", 0)
+        never = ["--refresh-growth", 0, "--refresh-every", 0, "--retrain-every", 0]
+        system.run("trainer", "--state", state, "--once", *never)
         assert system.count("er") == written
         entities = as_entities(graph) | {"late": rows(1, seed=1)[0]}
         assert np.array_equal([entities["4"], entities["new"]], rows(2))

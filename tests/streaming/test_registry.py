@@ -46,7 +46,7 @@ def test_a_running_worker_swaps_and_rolls_back_without_a_rebalance(system, strea
 def test_a_half_published_corrupt_or_newer_model_is_ignored(system, live, stream_models):
     worker = system.start("worker").says("Routing with")
     data = stream_models[1].to_bytes()
-    newer = data.replace(b'format\\": 1', b'format\\": 9').replace(b'format\\":1', b'format\\":9')
+    newer = data.replace(b'format\\":2', b'format\\":9')
     assert newer != data
     with Registry(system.cluster) as registry:
         for model, damage, cause in [
