@@ -20,10 +20,12 @@ from scipy import sparse
 import trainer
 from benchmarks.harness import fresh_system, planted, real_kafka
 from benchmarks.pages import PAGE, rounded, show_table
-from snapstream import ErConsumer, Model, Producer
+from snapstream import ErConsumer, Model, Producer, resolve
 from snapstream.brokers.apache import ApacheKafka
+from snapstream.files.csv_output import write_csv
 from snapstream.matching.arrival import Arrival
-from tests.support.needs import SNAPSTREAM
+from snapstream.resolver.accuracy import read_records_folder
+from tests.support.needs import SHARED_DATA, SNAPSTREAM
 from tests.support.samples import save_graph
 from tests.support.system import wait_for
 from trainer.graph.generator import generate, skewed_relations
@@ -106,7 +108,60 @@ def file_commands(scratch: Path) -> Rows:
         f"`assign`: {sizes}",
         *(command("assign", each / "model", each / "features.parquet") for each in made),
     ]
+    yield [f"`rank-links` of 1,000 arrivals: {sizes}", *map(rank_links, made)]
     yield [f"`evaluate --seeds 1`: {sizes}", *(command("evaluate", each, "--seeds", 1) for each in made)]
+
+
+def rank_links(folder: Path) -> str:
+    np.save(folder / "new.npy", np.random.default_rng(0).standard_normal((1000, 96), np.float32))
+    return command(
+        "rank-links", folder, folder / "new.npy", "--model", folder / "model", "-o", folder / "links.csv"
+    )
+
+
+def record_commands(kafka: ApacheKafka, count: int) -> dict[str, str]:
+    """On so many people, each with an edge, under `snapstream run`."""
+    records = read_records_folder(SHARED_DATA / "records/historical")[0][:count]
+    names = sorted({name for each in records for name in each.fields})
+    with fresh_system(kafka) as system:
+        folder, state = system.folder, system.folder / "state"
+        rows = ([row, *(each.fields.get(name, "") for name in names)] for row, each in enumerate(records))
+        write_csv(folder / "people.csv", ["id", *names], rows)
+        write_csv(
+            folder / "edges.csv",
+            ["source", "relation", "target"],
+            ([row, "knows", row // 7] for row in range(count)),
+        )
+        times = {"`resolve`": command("resolve", folder / "people.csv", "-o", folder / "out.csv")}
+        times["`snapstream.resolve` on dicts"] = (
+            f"{seconds(lambda: resolve([each.fields for each in records])):.2f} s"
+        )
+        run = system.start("run", "--state", state).says("Every role has started")
+        system.callback(run.stop)
+        for label, *arguments in [
+            ("`send` with `--edges`", "send", folder / "people.csv", "--edges", folder / "edges.csv"),
+            ("`wait` after that, on empty topics", "wait"),
+            ("`status`", "status"),
+            ("`show`", "show", 1),
+            ("`show --store`", "show", 1, "--store", state),
+            ("`explain`", "explain", 1, 2),
+            ("`explain --store`", "explain", 1, 2, "--store", state),
+            *(
+                (
+                    f"`export {what}`",
+                    "export",
+                    what,
+                    "-o",
+                    folder / f"{what}{'.csv' * (what in ('resolved', 'links'))}",
+                )
+                for what in ("resolved", "links", "graph", "model")
+            ),
+            ("`delete`", "delete", 1),
+        ]:
+            times[label] = command(
+                *arguments, "--broker", kafka.address, "--prefix", system.connection.prefix
+            )
+    return times
 
 
 def producing(kafka: ApacheKafka, many: np.ndarray) -> Rows:
@@ -188,7 +243,7 @@ def consumers(kafka: ApacheKafka, model: Model, rows: np.ndarray) -> Rows:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["model", "files", "clients"])
+    parser.add_argument("parts", nargs="*", default=["model", "files", "clients", "records"])
     parser.add_argument("--write", action="store_true", help="put the table in the docs")
     arguments = parser.parse_args()
     model, rows = planted(relations=8)
@@ -202,6 +257,10 @@ def main() -> None:
     if "clients" in arguments.parts:
         with real_kafka() as kafka:
             table += [*producing(kafka, many), *consumers(kafka, model, rows)]
+    if "records" in arguments.parts:
+        with real_kafka() as kafka:
+            small, large = record_commands(kafka, 1000), record_commands(kafka, 50_000)
+        table += [[f"{label}: 1,000 records, 50,000", small[label], large[label]] for label in small]
     show_table(table, PAGE if arguments.write else None, "interfaces")
 
 

@@ -11,10 +11,13 @@ import numpy as np
 import typer
 from scipy.stats import spearmanr
 
+from benchmarks.copies import copied
 from benchmarks.pages import replace_section
 from tests.support.needs import ROOT, SHARED_DATA
+from trainer import train
 from trainer.evaluation.plots import accuracy_against_homophily, save_panels
 from trainer.evaluation.quality import Score, Trial, held_out_models
+from trainer.evaluation.scores import accuracy
 from trainer.evaluation.text import text_table
 from trainer.graph.folder import load_labels
 from trainer.graph.generator import Relation, generate
@@ -136,6 +139,22 @@ class Study:
             scores: list[Score] = [trial.k_means(), trial.taught("snapkg"), trial.taught("auto")]
             rows.append([title, *(score.cells()[0] for score in scores)])
         return text_table(["relations", *(f"{m} ACC, measured" for m in ("k-means", "snapkg", "auto"))], rows)
+
+    def sizes(self) -> str:
+        """One seed, since each cell takes a minute."""
+        rows = []
+        for name in ("cora", "wisconsin", "texas"):
+            trial, cells = self._trial(name), [name]
+            for size in (0, 320_000, 1_280_000):
+                graph, labels = (
+                    copied(trial.graph, trial.labels, size, 0) if size else (trial.graph, trial.labels)
+                )
+                fit = train(graph, trial.communities)
+                found = fit.communities, fit.model.assign(graph.features)
+                cells.append(" / ".join(f"{100 * accuracy(labels, each):.1f}" for each in found))
+                print(*cells, file=sys.stderr, flush=True)
+            rows.append(cells)
+        return text_table(["graph", "as published", "320,000 entities", "1,280,000"], rows)
 
     def plot(self) -> str:
         graphs = [(name, max(p.homophily.share for p in self._profiles(name))) for name in self._graphs]

@@ -1,11 +1,10 @@
-"""Trains on a generated graph the size of OGB-WikiKG2, and on a tenth of it: `python -m benchmarks.scale`."""
+"""Trains on a generated graph the size of OGB-WikiKG2, and on four times that: `make scale`."""
 
 import multiprocessing
 import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
-from importlib.util import find_spec
 from typing import Annotated
 
 import numpy as np
@@ -52,7 +51,6 @@ def measure(fraction: float, seed: int) -> dict[str, str]:
         "training, CPU seconds": f"{cpu_seconds:.0f}",
         "peak memory with the graph, GB": f"{peak / 1e9:.1f}",
         "model file, MB": f"{len(model.to_bytes()) / 1e6:.0f}",
-        "ACC of the teacher": f"{100 * accuracy(planted, fit.communities):.1f}",
         "ACC from features alone": f"{100 * accuracy(planted, model.assign(graph.features)):.1f}",
         "ACC of mini-batch k-means": f"{100 * accuracy(planted, k_means):.1f}",
         "share at the default budget, %": f"{100 * ours.share:.2f}",
@@ -71,15 +69,13 @@ def planted_duplicates(graph: Graph, seed: int) -> tuple[np.ndarray, np.ndarray]
 
 def main(
     fractions: Annotated[
-        list[float] | None, typer.Argument(help="Of the full size; 0.1 and 1 by default.")
+        list[float] | None, typer.Argument(help="Of the full size; 1 and 4 by default.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="Of the graph and of training.")] = 0,
     write: Annotated[bool, typer.Option("--write", help="Put the table in the docs.")] = False,
 ) -> None:
-    if find_spec("faiss") is None:
-        sys.exit("The baseline needs FAISS; install faiss-cpu.")
     runs = {}
-    for fraction in fractions or [0.1, 1]:
+    for fraction in fractions or [1, 4]:
         # A process of its own, so that the peak of its memory is its own.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             runs[f"{fraction:g} of the size"] = figures = pool.submit(measure, fraction, seed).result()

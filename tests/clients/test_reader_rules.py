@@ -4,13 +4,16 @@ import tracemalloc
 from types import SimpleNamespace
 
 import msgpack
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 from snapstream.matching.arrival import best_matches
-from snapstream.matching.communities import PROBE_MS, REMEMBERED, Communities
+from snapstream.matching.communities import MOST_PROBES, PROBE_MS, REMEMBERED, Communities, CommunitiesState
+from snapstream.matching.growing_rows import GrowingRows
 from snapstream.matching.matcher import match
 from snapstream.matching.space import FeatureSpace
 from snapstream.model.scaling import Scaling
@@ -265,3 +268,50 @@ def test_the_matcher_merges_an_arrival_s_routes_and_keeps_to_the_size_limit(log)
     assert (result.routes, result.communities) == (3, [0, 1, 2])
     assert len(encode_matches(result)) <= MAX_VALUE_BYTES
     assert [bool(each.attrs) for each in result.candidates] == [True, True, False, False]
+
+
+def test_only_so_many_probes_are_kept(log):
+    log.communities.read([log.record("probe", f"p{number}", 1, 1) for number in range(MOST_PROBES + 50)])
+    assert len(log.candidates(1)) == MOST_PROBES
+
+
+def test_one_sparse_row_leaves_a_dense_community_dense(log):
+    log.write("home", "odd", 1, 1, as_sparse=True)
+    for name in "abc":
+        features = log.write("home", name, 1, 1).candidates.features
+    assert isinstance(features, np.ndarray) and features.tolist() == [[1, 0]] * 3
+
+
+@pytest.mark.parametrize("width", [30, 131_072])
+def test_products_of_sparse_rows_do_not_depend_on_the_width(width):
+    matrix = sparse.random_array((50, 30), density=0.2, format="csr", dtype=np.float32, rng=0)
+    matrix.resize(50, width)
+    grown, some = GrowingRows(), np.array([3, 49, 3, 0])
+    grown.extend(matrix, 0, 20)
+    grown.extend(matrix, 20, 50)
+    np.testing.assert_allclose(grown.products(some), (matrix[some] @ matrix.T).toarray(), atol=1e-6)
+
+
+STEPS = st.tuples(
+    st.sampled_from(["home", "probe", "member", "null", "delete"]),
+    st.sampled_from("abc"),
+    st.integers(1, 2),
+    st.integers(0, 3),
+    st.sampled_from([0, 0, PROBE_MS + 1]),
+)
+
+
+@given(st.lists(STEPS, max_size=20), st.lists(STEPS, max_size=20))
+def test_a_restored_state_reads_on_as_the_original_does(earlier, later):
+    def play(log, steps):
+        for role, name, community, version, wait in steps:
+            log.now += wait
+            arrival = log.write(role, name, None if role == "delete" else community, version)
+            yield arrival and sorted(arrival.candidates.ids), log.communities.members()
+
+    original, restored = Log(), Log()
+    list(play(original, earlier))
+    stored = msgspec.msgpack.encode(original.communities.state())
+    restored.communities.restore(msgspec.msgpack.decode(stored, type=CommunitiesState))
+    restored.offset, restored.now = original.offset, original.now
+    assert list(play(restored, later)) == list(play(original, later))

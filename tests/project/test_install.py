@@ -3,16 +3,20 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
 import tomllib
+from contextlib import chdir
 
+import psutil
 import pytest
 
 from tests.support.needs import ROOT
+from tests.support.resolving import ask
 from tests.support.samples import rows
-from tests.support.system import wait_for
+from tests.support.system import Process, wait_for
 
 
 def pip(python, *arguments, cwd=None):
@@ -30,22 +34,42 @@ def environment(tmp_path):
     return tmp_path / "venv"
 
 
-def test_the_demo_runs_from_the_wheel_and_prints_what_the_readme_shows(tmp_path, environment):
+def test_the_demo_runs_from_the_wheel_as_the_readme_shows_and_leaves_no_process(tmp_path, environment):
     pip(sys.executable, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
     pip(environment / "bin/python", "install", "--no-deps", *tmp_path.glob("*.whl"))
     # The dependencies are borrowed, to spare a download of torch. The checkout is not on this path.
     [site] = environment.glob("lib/*/site-packages")
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    demo = subprocess.run(
-        [environment / "bin/snapstream", "demo"], cwd=tmp_path, env=clean, capture_output=True, text=True
-    )
-    assert demo.returncode == 0, demo.stderr
-    assert float(re.search(r"Reached +([\d.]+)%", demo.stdout)[1]) > 99
-    readme = re.sub(r"[\d.,]*\d", "0", (ROOT / "README.md").read_text())
-    assert all(
-        re.sub(r"[\d.,]*\d", "0", line) in readme for line in demo.stdout.splitlines() if line[:1].isupper()
-    )
+    with chdir(tmp_path):
+        demo = Process([environment / "bin/snapstream", "demo", "--serve"], clean, tmp_path / "demo.log")
+    try:
+        output = demo.says("Ctrl-C ends it", timeout=220).log
+        page = re.search(r"The page is at (\S+)/", output)[1]
+        assert ask(page, "/api/overview")[1]["counts"]["records"] == 4910
+        wait_for(lambda: ask(page, "/api/entity?id=acm/1")[1]["links"], "predicted links on the page")
+        children = psutil.Process(demo.pid).children(recursive=True)
+        demo.signal(signal.SIGINT)
+        assert demo.exit_status(60) == 130
+    finally:
+        demo.kill()
+    assert float(re.search(r"F1 ([\d.]+)", output)[1]) >= 98.4
+    shown = re.search(r"```\n(In .*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    for line in shown.splitlines():
+        assert not line[:1].isupper() or without_figures(line) in without_figures(output)
+    assert "Traceback" not in demo.log
+    wait_for(lambda: not any(map(is_running, children)), "every process to end")
+
+
+def without_figures(text):
+    return re.sub(r"[\d.,]*\d", "0", text)
+
+
+def is_running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def test_the_worker_image_s_commands_give_a_worker_without_torch(system, live, tmp_path, environment):
