@@ -277,9 +277,9 @@ def test_only_so_many_probes_are_kept(log):
 
 def test_one_sparse_row_leaves_a_dense_community_dense(log):
     log.write("home", "odd", 1, 1, as_sparse=True)
-    for name in "abc":
+    for name in "abcdef":
         features = log.write("home", name, 1, 1).candidates.features
-    assert isinstance(features, np.ndarray) and features.tolist() == [[1, 0]] * 3
+    assert isinstance(features, np.ndarray) and features.tolist() == [[1, 0]] * 6
 
 
 @pytest.mark.parametrize("width", [30, 131_072])

@@ -60,7 +60,7 @@ def test_a_copy_that_compaction_has_overtaken_is_passed_over(system, live, decod
     assert Snapshots(state, system.cluster.identity("er")).load(key.partition).offset == 2
     assert Snapshots(state, "another topic").load(key.partition) is None
 
-    system.set_config("er", min_compaction_lag_ms=1, segment_ms=1, min_cleanable_dirty_ratio=0)
+    system.set_config("er", min_compaction_lag_ms=1, segment_ms=1, min_cleanable_dirty_ratio=0.01)
 
     def has_a_gap():
         system.send(["a"], rows(1))

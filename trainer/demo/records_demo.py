@@ -69,7 +69,8 @@ class RecordsDemo:
         best = [
             (link, name)
             for name in sorted(links.keys() - linked)
-            for link in [each for each in links[name] if rows[each.id].entity != rows[name].entity][:1]
+            for link in links[name][:1]
+            if rows[link.id].entity != rows[name].entity and self._differ(name, link.id)
         ]
         for link, name in sorted(best, key=lambda each: -each[0].score)[:_SHOWN_LINKS]:
             yield f"\nPredicted link, {shown(link.relation)}\n  {self._title(name)}\n  {self._title(link.id)}"

@@ -34,7 +34,7 @@ def ranker_shortfall(
     rng = np.random.default_rng(seed)
     near, kinds, far = every[:, sample_rows(every.shape[1], _MOST_LINKS, rng)]
     rows, graph = part_to_learn_from(graph, rng, np.union1d(near, far))
-    links = HeldLinks(rows.searchsorted(near), kinds, rows.searchsorted(far))
+    links = HeldLinks(np.asarray(rows.searchsorted(near)), kinds, np.asarray(rows.searchsorted(far)))
     new, old = (1 / _ranks(model, graph, links) for model in (candidate, live))
     gains = new - old
     if gains.mean() >= -TOLERANCE * old.mean() - 3 * gains.std() / np.sqrt(len(gains)):

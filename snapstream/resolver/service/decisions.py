@@ -1,16 +1,14 @@
 """Scores arrivals against their candidates, with the weights as they stand."""
 
-import heapq
 from collections import defaultdict
 from collections.abc import Mapping
-from operator import attrgetter
 
 from scipy.special import logit
 
 from snapstream.resolver.arrivals import score_pairs
 from snapstream.resolver.clusters import LEAST_PROBABILITY
 from snapstream.resolver.service.ingest import is_version
-from snapstream.resolver.service.join import CANDIDATES, JoinedArrival
+from snapstream.resolver.service.join import JoinedArrival
 from snapstream.resolver.service.store import DECIDED, DELETED, WAITING, ResolverStore, StoredRecord
 from snapstream.resolver.weights import Weights
 
@@ -40,10 +38,8 @@ def decide(
     pairs: dict[tuple[int, int], None] = {}
     involved: dict[int, StoredRecord] = {}
     for record in current:
-        live = (
-            each for each in arrivals[record.id].candidates.values() if _is_live(each.id, each.origin, stored)
-        )
-        partners = [stored[each.id] for each in heapq.nlargest(CANDIDATES, live, attrgetter("score"))]
+        candidates = arrivals[record.id].candidates.values()
+        partners = [stored[each.id] for each in candidates if _is_live(each.id, each.origin, stored)]
         if record.state == WAITING:
             partners += former[record.entity][:_FORMER_PARTNERS]
         elif record.change <= covered:

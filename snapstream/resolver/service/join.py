@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
+from operator import attrgetter
 
 import msgspec
 
@@ -48,8 +49,6 @@ def decode_parts(records: Iterable[Record]) -> list[Part]:
             parts.append(_decode_part(record.value or b""))
         except UNREADABLE:
             log.error("Skipping offset %d of the matches topic: it is no matcher's answer.", record.offset)
-    for part in parts:
-        del part.candidates[CANDIDATES:]
     return [each for each in parts if not each.deleted]
 
 
@@ -60,7 +59,8 @@ class JoinedArrival:
     read_from: Offsets
     """Reading again from here brings all of it back."""
     candidates: dict[str, PartCandidate] = field(default_factory=dict)
-    answered: set[tuple[str, int]] = field(default_factory=set)
+    answered: dict[str, set[int]] = field(default_factory=dict)
+    """The communities, under each model."""
 
 
 class Join:
@@ -90,9 +90,11 @@ class Join:
         whole = set()
         for part in parts:
             if arrival := self.expect(part.id, part.origin, read_from):
-                arrival.candidates.update((each.id, each) for each in part.candidates)
-                arrival.answered.update((part.model, each) for each in part.communities)
-                if sum(model == part.model for model, _ in arrival.answered) >= part.routes:
+                for each in part.candidates[:CANDIDATES]:
+                    arrival.candidates[each.id] = each
+                answered = arrival.answered.setdefault(part.model, set())
+                answered.update(part.communities)
+                if len(answered) >= part.routes:
                     whole.add(part.id)
         now = time.monotonic()
         if parts:
@@ -100,4 +102,8 @@ class Join:
         patience = SILENCE_SECONDS if now - self._heard > SILENCE_SECONDS else LONGEST_WAIT_SECONDS
         late = takewhile(lambda name: now - self._waiting[name].since > patience, self._waiting)
         whole.update(islice(late, _EXPIRED_AT_ONCE))
-        return {name: self._waiting.pop(name) for name in sorted(whole)}
+        done = {name: self._waiting.pop(name) for name in sorted(whole)}
+        for arrival in done.values():
+            best = sorted(arrival.candidates.values(), key=attrgetter("score"), reverse=True)[:CANDIDATES]
+            arrival.candidates = {each.id: each for each in best}
+        return done

@@ -28,7 +28,7 @@ from snapstream.resolver.service.ingest import (
     newest_versions,
     unpack_origin,
 )
-from snapstream.resolver.service.join import Join, JoinedArrival, Part, decode_parts
+from snapstream.resolver.service.join import Join, JoinedArrival, Part, PartCandidate, decode_parts
 from snapstream.resolver.service.learning import Learning
 from snapstream.resolver.service.recovery import adopt, last_values
 from snapstream.resolver.service.store import DELETED, WAITING, ResolverStore, StoredRecord
@@ -188,6 +188,9 @@ class ResolverService(Closing):
         rows = self._take_verdicts(self._of("verdicts", fetch))
         if arrivals := self._join.add(parts, before):
             self._decided = time.monotonic()
+            self._wait_for_er(
+                [each for whole in arrivals.values() for each in whole.candidates.values()], before
+            )
         self._table.regroup(rows + self._decide(arrivals))
         self._write()
         _measure_delays(arrivals.values())
@@ -235,14 +238,13 @@ class ResolverService(Closing):
             alone = {each.id: JoinedArrival(unpack_origin(each.origin), 0, before) for each in members}
             self._table.regroup(self._decide(alone))
 
-    def _wait_for_er(self, parts: list[Part], before: Offsets) -> None:
+    def _wait_for_er(self, versions: Iterable[Part | PartCandidate], before: Offsets) -> None:
         """A matcher has read all that it names from `er`, so it is there, unless it was compacted away."""
-        named = [(each.id, each.origin) for each in parts]
-        named += [(each.id, each.origin) for part in parts for each in part.candidates]
+        named = {(each.id, each.origin) for each in versions}
         ends = None
         while named:
             stored = self._store.by_id({name for name, _ in named})
-            named = [(name, origin) for name, origin in named if is_ahead(origin, stored.get(name))]
+            named = {(name, origin) for name, origin in named if is_ahead(origin, stored.get(name))}
             if not named or (ends and self._er.reached(ends)):
                 return
             if fetch := self._er.poll(_POLL_SECONDS):
