@@ -24,10 +24,10 @@ from snapstream.resolver.accuracy import pair_scores, read_records_folder
 from snapstream.resolver.record import SourceRecord
 from snapstream.resolver.resolution import resolve_records
 from snapstream.resolver.service.from_topics import read_resolved
-from snapstream.resolver.service.ingest import pack_origin
 from snapstream.resolver.service.schedule import CHEAP_SECONDS
 from snapstream.resolver.service.store import DECIDED, ResolverStore, StoredRecord
 from snapstream.wire.parsing import pack
+from snapstream.wire.records import pack_origin
 from tests.support.needs import ROOT, SHARED_DATA
 from tests.support.resolving import ask, page_address, start_resolver
 from tests.support.system import Process, System, wait_for

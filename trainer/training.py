@@ -2,20 +2,17 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from snapstream.errors import InputError
 from snapstream.linking.linker import Linker
 from snapstream.model import Model
 from snapstream.model.made import Made
-from snapstream.model.parts import MAX_RELATIONS
 from snapstream.model.rows import chunks
 from trainer.communities import continuity
 from trainer.communities.balance import LIMIT
-from trainer.communities.count import count_due, fixed_count, most_communities, usual_count
+from trainer.communities.count import count_due
 from trainer.communities.lessons import communities_of, embeddings_of
 from trainer.communities.resizing import resized
 from trainer.graph.graph import Graph
@@ -29,7 +26,7 @@ from trainer.projector.drift import DRIFT_THRESHOLD, drift
 from trainer.projector.profile import profile_of
 from trainer.projector.student import Student
 from trainer.teachers import Teacher, choose_teacher
-from trainer.teachers.auto.guide import Guide
+from trainer.training_input import check_inputs, check_space, community_count, guided_rows, learnable
 
 _SKETCHED = 64
 _PROFILED = 10_000
@@ -74,17 +71,17 @@ def train(
     >>> train(graph, communities=3).model
     Model(32 features, 3 communities, 1 relations)
     """
-    _check_inputs(graph, seed, previous)
-    _check_space(graph, space, previous)
+    check_inputs(graph, seed, previous)
+    check_space(graph, space, previous)
     chosen = choose_teacher(teacher, guide)
     types = 0 if guide is None else len(np.setdiff1d(guide, -1))
-    count, fixed = _community_count(graph, communities, types, previous)
+    count, fixed = community_count(graph, communities, types, previous)
     made = Made(teacher if isinstance(teacher, str) else type(teacher).__name__, bool(types), fixed)
-    graph = _learnable(graph, previous)
+    graph = learnable(graph, previous)
     rng = np.random.default_rng(seed)
     rows, part = np.arange(len(graph)), graph
     if isinstance(teacher, str):  # The caller's own may have a row for each entity at hand.
-        rows, part = part_to_learn_from(graph, rng, _guided_rows(guide, graph, count))
+        rows, part = part_to_learn_from(graph, rng, guided_rows(guide, graph, count))
         chosen = choose_teacher(teacher, None if guide is None else np.asarray(guide)[rows])
     lesson = chosen.teach(part, count, int(seed))
     embeddings = embeddings_of(lesson, len(part), rng)
@@ -106,13 +103,13 @@ def refresh(graph: Graph, model: Model, seed: int = 0) -> Model:
     No entity moves, unless a community has outgrown the limit or `count_due` gives a new number of them. Only
     the latter changes the embeddings, and what `drift` compares with.
     """
-    _check_inputs(graph, seed, model)
+    check_inputs(graph, seed, model)
     rng, seen = np.random.default_rng(seed), graph.as_seen_by(model)
     homes = model.assign(seen.features)
     sizes = np.bincount(homes, minlength=model.communities)
     may_reshape = model.made is not None and not model.made.guided
     if count := count_due(model, len(graph), len(graph.relations)):
-        whole = _learnable(graph, model)
+        whole = learnable(graph, model)
         rows, part = part_to_learn_from(whole, rng)
         refreshed = _resize(part, model.made, homes[rows], count, rng)
         refreshed = refreshed if part is whole else _counted_over(whole, refreshed, rng)[0]
@@ -180,14 +177,6 @@ def _counted_over(graph: Graph, model: Model, rng: np.random.Generator) -> tuple
     return replace(recounted(model, graph.relations, homes), profile=profile), homes
 
 
-def _guided_rows(guide: Any, graph: Graph, count: int) -> np.ndarray | None:
-    if guide is None:
-        return None
-    checked = Guide(guide)
-    checked.check(len(graph), count)
-    return checked.known
-
-
 def _resize(
     graph: Graph, made: Made | None, homes: np.ndarray, count: int, rng: np.random.Generator
 ) -> Model:
@@ -222,66 +211,3 @@ def _carry_on(
     communities = student.balanced(communities)
     projector = student.adjust(model.projector, communities, centroids_only)
     return communities, *student.model(student.held_in_balance(projector))
-
-
-def _check_inputs(graph: Graph, seed: int, previous: Model | None) -> None:
-    if not isinstance(graph, Graph):
-        raise InputError(
-            f"Training takes a Graph, not a {type(graph).__name__}; pass trainer.Graph(features)."
-        )
-    if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
-        raise InputError(f"{seed!r} is not a seed; give an integer from 0 to {2**32 - 1}.")
-    if len(graph.relations) > MAX_RELATIONS:
-        raise InputError(f"A model takes {MAX_RELATIONS:,} relations at most; use fewer.")
-    if previous is None:
-        return
-    if previous.takes_records != graph.takes_records:
-        takes, has = ("records", "vectors") if previous.takes_records else ("vectors", "records")
-        raise InputError(f"The earlier model takes {takes} and the graph has {has}; train without it.")
-    if not graph.takes_records and previous.width != (width := graph.features.shape[1]):
-        raise InputError(
-            f"The earlier model takes {previous.width} features and the graph has {width}; train without it."
-        )
-    if previous.columns and graph.columns and tuple(graph.columns) != previous.columns:
-        raise InputError("The graph has other feature columns than the earlier model; train without it.")
-
-
-def _check_space(graph: Graph, space: str | None, previous: Model | None) -> None:
-    if space is None:
-        return
-    if not isinstance(space, str) or not space:
-        raise InputError(f"{space!r} is no name for a feature space; give text, such as the encoder's name.")
-    if graph.takes_records:
-        raise InputError(
-            "Only vectors have a feature space to name, and the graph has records; leave it out."
-        )
-    if previous and previous.space not in (None, space):
-        raise InputError(
-            f"The earlier model is of the space {previous.space!r}, not {space!r}; train without it."
-        )
-
-
-def _learnable(graph: Graph, previous: Model | None) -> Graph:
-    """Fields that were left out stay out, unless the graph names its own."""
-    if previous and previous.ignored and not graph.ignored:
-        graph = graph.ignoring(previous.ignored)
-    if graph.takes_records and not graph.features.nnz:
-        raise InputError("No record has anything to compare; give fields that are filled in and not ignored.")
-    return graph
-
-
-def _community_count(
-    graph: Graph, asked: int | None, types: int, previous: Model | None
-) -> tuple[int, int | None]:
-    """How many there will be, and the number that the user has fixed, if any."""
-    entities, relations = len(graph), len(graph.relations)
-    most = most_communities(entities, relations)
-    if asked is not None:
-        if not isinstance(asked, Integral) or not 1 <= asked <= most:
-            raise InputError(f"This graph cannot have {asked!r} communities; ask for 1 to {most:,}.")
-        return int(asked), int(asked)
-    if fixed := max(types, (previous and fixed_count(previous)) or 0):
-        return min(fixed, most), fixed
-    if previous is None:
-        return usual_count(entities, relations), None
-    return count_due(previous, entities, relations) or min(previous.communities, most), None

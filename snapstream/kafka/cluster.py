@@ -29,7 +29,7 @@ _PASSING = (errors.KafkaTimeoutError, errors.UnknownBrokerIdError, errors.Cancel
 """Raised while a broker is away, though the library does not mark them as retriable."""
 
 
-class Member(NamedTuple):
+class GroupMember(NamedTuple):
     name: str
     host: str
     partitions: list[int]
@@ -164,7 +164,7 @@ class Cluster(Closing):
         found = self._ask(lambda admin: admin.list_group_offsets(asked)) if groups else {}
         return sorted(group for group in found if any(each.offset >= 0 for each in found[group].values()))
 
-    def members(self, group: str) -> list[Member]:
+    def members(self, group: str) -> list[GroupMember]:
         def describe(admin: KafkaAdminClient) -> list[Any]:
             description = admin.describe_groups([group])[group]
             # The library returns this error as text, beside an empty list of members.
@@ -174,7 +174,9 @@ class Cluster(Closing):
             raise denied(group) if denied.__name__ in error else errors.NotCoordinatorError(error)
 
         return [
-            Member(member["member_id"], member["client_host"].lstrip("/"), _held(member["member_assignment"]))
+            GroupMember(
+                member["member_id"], member["client_host"].lstrip("/"), _held(member["member_assignment"])
+            )
             for member in self._ask(describe)
         ]
 

@@ -6,8 +6,6 @@ from snapstream.wire.limits import MAX_VALUE_BYTES
 from snapstream.wire.parsing import UNREADABLE
 from snapstream.wire.records import Origin
 
-MAX_LINKS = 100
-
 
 class Link(msgspec.Struct, gc=False):
     relation: str

@@ -32,8 +32,6 @@ class Matches(msgspec.Struct, gc=False):
     deleted: bool = False
 
 
-decode_matches = msgspec.json.Decoder(Matches).decode
-
 # A MessagePack extension value has no JSON form.
 _to_json = msgspec.json.Encoder(enc_hook=repr).encode
 

@@ -1,7 +1,8 @@
 """Kafka records as the codecs see them, coming in and going out."""
 
+import struct
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 import numpy as np
@@ -12,6 +13,17 @@ Origin = tuple[int, int, int]
 """An input record's timestamp, partition and offset. The greater origin is the newer version."""
 
 GRAPH_ORIGIN: Origin = (0, 0, 0)
+_ORIGIN = struct.Struct(">3Q")
+
+
+def pack_origin(origin: Origin) -> bytes:
+    """Bytes that sort as the origins do."""
+    return _ORIGIN.pack(*origin)
+
+
+def unpack_origin(packed: bytes) -> Any:
+    """No bytes stand for no version yet, and give what sorts before every origin."""
+    return _ORIGIN.unpack_from(packed) if packed else ()
 
 
 class Partition(NamedTuple):

@@ -12,6 +12,7 @@ from snapstream import Model, Producer
 from snapstream.model.made import Made
 from snapstream.operations.delay import consumer_delay
 from snapstream.wire.models import Catalogue, Live, Request
+from snapstream.wire.records import pack_origin
 from tests.support.samples import names, rows, save_graph, small_graph
 from tests.support.system import wait_for
 from trainer.evaluation.scores import accuracy
@@ -23,7 +24,7 @@ from trainer.service.ingest import Ingest
 from trainer.service.provenance import how_made, why_not_retrain
 from trainer.service.refresh import Order, Recipe
 from trainer.service.store import Store
-from trainer.service.stored import Stored, pack_origin
+from trainer.service.stored import Stored
 from trainer.service.triggers import Policy, Triggers
 
 

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import trainer
 from snapstream.errors import SettingsError
+from snapstream.wire.records import pack_origin
 from tests.service.test_membership import as_entities, assert_true
 from tests.support.needs import ROOT, SNAPSTREAM
 from tests.support.samples import names, people, rows, save_graph, small_graph
@@ -22,7 +23,7 @@ from trainer.service.database import FORMAT
 from trainer.service.graphs import store_graph, stored_graph
 from trainer.service.reservoir import Reservoir
 from trainer.service.store import Store
-from trainer.service.stored import Stored, pack_origin
+from trainer.service.stored import Stored
 
 RELEASED = ROOT / "tests/service"
 

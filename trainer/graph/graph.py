@@ -164,15 +164,7 @@ class Graph:
             rows = np.arange(len(self))[rows]
         except IndexError:
             raise InputError(f"Rows must be integers below {len(self)}, or a mask of that length.") from None
-        places = np.full(len(self), -1, dtype=np.int32)
-        places[rows] = np.arange(len(rows))
-        if np.count_nonzero(places >= 0) != len(rows):
-            raise InputError("A row is given twice; name each entity of the subgraph once.")
-        relations = {}
-        for name, edges in self.relations.items():
-            sources, targets = places[edges.row], places[edges.col]
-            inside = (sources >= 0) & (targets >= 0)
-            relations[name] = edge_matrix(sources[inside], targets[inside], len(rows))
+        relations = self.edges_among(rows)
         attrs = self.attrs
         if attrs is not None:
             attrs = attrs.take(rows) if isinstance(attrs, Attrs) else [attrs[row] for row in rows]
@@ -191,6 +183,19 @@ class Graph:
             sources=sources,
             distinct=distinct,
         )
+
+    def edges_among(self, rows: np.ndarray) -> dict[str, sparse.coo_array]:
+        """Each relation's edges between these rows, which are numbered in this order."""
+        places = np.full(len(self), -1, dtype=np.int32)
+        places[rows] = np.arange(len(rows))
+        if np.count_nonzero(places >= 0) != len(rows):
+            raise InputError("A row is given twice; name each entity of the subgraph once.")
+        relations = {}
+        for name, edges in self.relations.items():
+            sources, targets = places[edges.row], places[edges.col]
+            inside = (sources >= 0) & (targets >= 0)
+            relations[name] = edge_matrix(sources[inside], targets[inside], len(rows))
+        return relations
 
     def with_relations(self, names: Iterable[str]) -> "Graph":
         """The same entities, with only these relations."""

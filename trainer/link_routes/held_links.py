@@ -1,9 +1,10 @@
 """Links that a model has not seen, and whether its routes find them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from snapstream.model import Model
 from snapstream.model.rows import Rows
@@ -32,6 +33,16 @@ def held_links(graph: Graph, known: np.ndarray, held: np.ndarray) -> HeldLinks:
                 np.stack([arrival[near[crossing]], np.full(crossing.sum(), kind), partner[far[crossing]]])
             )
     return HeldLinks(*np.concatenate(found, axis=1))
+
+
+def from_both_ends(relations: Iterable[sparse.coo_array]) -> HeldLinks:
+    """Each edge twice, with either end as the arrival."""
+    ends = [
+        np.stack([near, np.full(len(near), kind), far])
+        for index, edges in enumerate(relations)
+        for kind, (near, far) in enumerate((edges.coords, edges.coords[::-1]), start=2 * index)
+    ]
+    return HeldLinks(*np.concatenate(ends, axis=1))
 
 
 def link_outcomes(

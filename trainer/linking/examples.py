@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from snapstream.linking.candidates import candidates_by_kind
 from snapstream.linking.evidence import LinkEvidence, Triples
@@ -12,7 +11,6 @@ from snapstream.linking.linker import Linker
 from snapstream.linking.ragged import among, best_of_each, places
 from snapstream.model import Model
 from snapstream.model.ranker import Ranker
-from trainer.graph.edges import edge_matrix
 from trainer.graph.graph import Graph
 from trainer.link_routes.counting import count_links
 from trainer.link_routes.held_links import HeldLinks, held_links
@@ -47,7 +45,7 @@ def link_examples(
     rng: np.random.Generator,
 ) -> list[LinkExamples]:
     """From the edges between the `held` rows and the `known` ones."""
-    links, relations = held_links(graph, known, held), edges_among(graph, known)
+    links, relations = held_links(graph, known, held), graph.edges_among(known)
     if not len(links.kinds) or not any(edges.nnz for edges in relations.values()):
         return []
     # The model's own link routes have counted the edges that are asked for.
@@ -67,18 +65,6 @@ def link_examples(
             true = Triples(links.arrivals[inside] - span.start, links.kinds[inside], links.partners[inside])
             found.append(_examples(evidence, true, depth, rng))
     return found
-
-
-def edges_among(graph: Graph, rows: np.ndarray) -> dict[str, sparse.coo_array]:
-    """As in `graph.subgraph(rows)`, which would also weigh the fields of records anew."""
-    numbers = np.full(len(graph), -1, np.int32)
-    numbers[rows] = np.arange(len(rows))
-    relations = {}
-    for name, edges in graph.relations.items():
-        sources, targets = numbers[edges.row], numbers[edges.col]
-        inside = (sources >= 0) & (targets >= 0)
-        relations[name] = edge_matrix(sources[inside], targets[inside], len(rows))
-    return relations
 
 
 def _examples(evidence: LinkEvidence, true: Triples, depth: int, rng: np.random.Generator) -> LinkExamples:

@@ -11,7 +11,7 @@ from snapstream.model import Model
 from trainer.graph.graph import Graph
 from trainer.graph.sampling import part_to_learn_from
 from trainer.link_routes.counting import count_links
-from trainer.link_routes.held_links import HeldLinks
+from trainer.link_routes.held_links import HeldLinks, from_both_ends
 from trainer.linking.ranks import linker_ranks
 from trainer.numerics.rows import sample_rows
 
@@ -24,13 +24,8 @@ def ranker_shortfall(
     candidate: Model, live: Model, graph: Graph, held: Mapping[str, sparse.coo_array], seed: int
 ) -> str | None:
     """A sentence, if the candidate is clearly worse. `graph` lacks the `held` edges."""
-    ends = [
-        np.stack([near, np.full(len(near), kind), far])
-        for index, name in enumerate(graph.relations)
-        if name in held
-        for kind, (near, far) in enumerate((held[name].coords, held[name].coords[::-1]), start=2 * index)
-    ]
-    every = np.concatenate(ends, axis=1)
+    none = sparse.coo_array((len(graph), len(graph)))
+    every = np.array(from_both_ends(held.get(name, none) for name in graph.relations))
     rng = np.random.default_rng(seed)
     near, kinds, far = every[:, sample_rows(every.shape[1], _MOST_LINKS, rng)]
     rows, graph = part_to_learn_from(graph, rng, np.union1d(near, far))

@@ -11,7 +11,6 @@ from snapstream.model import Model
 from snapstream.model.rows import Rows
 from trainer.graph.graph import Graph
 from trainer.link_routes.held_links import HeldLinks, held_links
-from trainer.linking.examples import edges_among
 from trainer.linking.ranks import cosine_ranks, linker_ranks, popularity_ranks
 from trainer.numerics.rows import sample_rows
 
@@ -47,7 +46,7 @@ class RankingScore:
 def link_trial(graph: Graph, model: Model, known: np.ndarray, held: np.ndarray) -> LinkTrial:
     held = held[sample_rows(len(held), _MOST_ARRIVALS, np.random.default_rng(0))]
     features = graph.as_seen_by(model).features
-    linker = Linker(model, features[known], edges_among(graph, known), graph.ids.take(known))
+    linker = Linker(model, features[known], graph.edges_among(known), graph.ids.take(known))
     return LinkTrial(linker, features[held], held_links(graph, known, held))
 
 

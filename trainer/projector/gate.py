@@ -17,7 +17,7 @@ from trainer.communities.balance import LIMIT
 from trainer.communities.count import count_due
 from trainer.graph.graph import Graph, edge_matrix
 from trainer.link_routes.counting import recounted
-from trainer.link_routes.held_links import HeldLinks, link_outcomes
+from trainer.link_routes.held_links import from_both_ends, link_outcomes
 from trainer.linking.judging import ranker_shortfall
 from trainer.numerics.rows import sample_rows, shares_of
 from trainer.projector.noise import trial_copies
@@ -109,12 +109,7 @@ class _Contender:
         return routes[np.arange(len(originals)), self._homes[originals]], routes @ self._shares
 
     def links(self, held: Edges, budget: float) -> Outcomes:
-        both_ways = [
-            np.stack([near, np.full(len(near), kind), far])
-            for index, edges in enumerate(held.values())
-            for kind, (near, far) in enumerate((edges.coords, edges.coords[::-1]), start=2 * index)
-        ]
-        links = HeldLinks(*np.concatenate(both_ways, axis=1))
+        links = from_both_ends(held.values())
         return link_outcomes(self._model, list(held), self._homes, self._graph.features, links, budget)
 
     def recounted(self) -> "_Contender":

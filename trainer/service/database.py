@@ -1,12 +1,10 @@
-"""The state folder's SQLite file: its lock, its tables, and the way from each older format."""
+"""The state folder's SQLite file: its tables, and the way from each older format."""
 
 import errno
-import fcntl
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
 
 from snapstream.errors import SettingsError
 
@@ -42,19 +40,6 @@ _PRAGMAS = """
 PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -131072;
 PRAGMA secure_delete = ON; PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 0;
 """
-
-
-def lock_folder(folder: Path) -> IO[str]:
-    """Held until the file is closed."""
-    with _opening(folder):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = (folder / "lock").open("w")
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        lock.close()
-        raise SettingsError(f"Another trainer is using {folder}; run only one.") from None
-    return lock
 
 
 def open_database(folder: Path) -> sqlite3.Connection:

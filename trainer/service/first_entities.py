@@ -14,11 +14,11 @@ from snapstream.wire.entities import InputForm, decode_entities, parse_entity
 from snapstream.wire.features import INDEX, VALUE, Sparse
 from snapstream.wire.limits import Refusal
 from snapstream.wire.parsing import pack
-from snapstream.wire.records import Fetched
+from snapstream.wire.records import Fetched, pack_origin
 from trainer.graph.field_weights import WIDTH
 from trainer.service.backlog import Waiting
 from trainer.service.refresh import Recipe
-from trainer.service.stored import Form, Stored, pack_origin
+from trainer.service.stored import Form, Stored
 
 _FORMS_TRIED = 4
 _SLICE_RECORDS = 4096

@@ -18,11 +18,11 @@ from snapstream.wire.entities import check_source
 from snapstream.wire.features import Features, to_rows
 from snapstream.wire.limits import MAX_VALUE_BYTES, Refusal
 from snapstream.wire.parsing import pack, pack_attrs
-from snapstream.wire.records import GRAPH_ORIGIN
+from snapstream.wire.records import GRAPH_ORIGIN, pack_origin
 from trainer.graph.graph import Graph, edge_matrix
 from trainer.linking.publishing import publish_edges
 from trainer.service.store import Batch, Store
-from trainer.service.stored import Form, Stored, fields_of, pack_origin, vectors_of
+from trainer.service.stored import Form, Stored, fields_of, vectors_of
 
 log = logging.getLogger(__name__)
 
@@ -139,7 +139,18 @@ def _graph(store: Store, form: Form | None, batches: Iterable[Batch], ignore: Se
     relations = relations_among(store, rows)
     if records:
         return Graph.from_records(records, relations, ignore=ignore, **who)
-    return Graph(stacked(vectors), relations, columns=store.note("columns"), **who)
+    return Graph(_emptied_into_one(vectors), relations, columns=store.note("columns"), **who)
+
+
+def _emptied_into_one(parts: list[Rows]) -> Rows:
+    """Dense parts are let go one by one, so that the features are never held twice."""
+    if any(map(sparse.issparse, parts)):
+        return stacked(parts)
+    whole = np.empty((end := sum(map(len, parts)), parts[0].shape[1]), np.float32)
+    while parts:
+        whole[end - len(parts[-1]) : end] = parts[-1]
+        end -= len(parts.pop())
+    return whole
 
 
 def relations_among(store: Store, rows: list[int]) -> dict[str, sparse.coo_array]:

@@ -14,11 +14,11 @@ from snapstream.wire.edges import Edge, decode_edges
 from snapstream.wire.er import ErRecord, Removal, decode_er
 from snapstream.wire.models import Layout
 from snapstream.wire.parsing import pack
-from snapstream.wire.records import GRAPH_ORIGIN, Fetched, Offsets, Origin, Record
+from snapstream.wire.records import GRAPH_ORIGIN, Fetched, Offsets, Origin, Record, pack_origin
 from trainer.service.pace import Pace
 from trainer.service.reservoir import Reservoir
 from trainer.service.store import Place, Stamps, Store
-from trainer.service.stored import Form, Stored, pack_origin
+from trainer.service.stored import Form, Stored
 
 log = logging.getLogger(__name__)
 

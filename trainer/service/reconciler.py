@@ -10,9 +10,9 @@ from snapstream.model import Model
 from snapstream.monitoring.metrics import RECORDS_OUT
 from snapstream.wire.er import encode_delete, er_key, removal_headers
 from snapstream.wire.models import Layout
-from snapstream.wire.records import Outgoing
+from snapstream.wire.records import Outgoing, unpack_origin
 from trainer.service.store import Stamps, Store
-from trainer.service.stored import Stored, features_of, unpack_origin
+from trainer.service.stored import Stored, features_of
 
 _WRITE_BYTES = 4 << 20
 

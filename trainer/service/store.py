@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from snapstream.wire.records import Origin, Partition
-from trainer.service.database import lock_folder, open_database
-from trainer.service.stored import Form, Stored, pack_origin
+from snapstream.locking import lock_folder
+from snapstream.wire.records import Origin, Partition, pack_origin
+from trainer.service.database import open_database
+from trainer.service.stored import Form, Stored
 
 _BATCH_ENTITIES, _BATCH_BYTES = 8192, 4 << 20
 _TRIPLE = np.dtype(("<i4", 3))
@@ -32,7 +33,7 @@ class Store:
         self.folder = folder
         self.echoes: Stamps = {}
         """What the reconciler has written and noted, but ingest has not yet read back."""
-        self._lock = lock_folder(folder) if writable else None
+        self._lock = lock_folder(folder, "trainer") if writable else None
         self._db = open_database(folder)
 
     def close(self) -> None:

@@ -1,6 +1,5 @@
 """An entity as the store keeps it, and what kind of entities a store holds."""
 
-import struct
 import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,21 +11,10 @@ from snapstream.model.rows import Rows
 from snapstream.wire.er import ErRecord
 from snapstream.wire.features import Features, to_matrix
 from snapstream.wire.parsing import pack, unpack_attrs
-from snapstream.wire.records import GRAPH_ORIGIN, Origin
+from snapstream.wire.records import GRAPH_ORIGIN, pack_origin, unpack_origin
 
-_ORIGIN = struct.Struct(">3Q")
-_GRAPH_ORIGIN = _ORIGIN.pack(*GRAPH_ORIGIN)
-
+_GRAPH_ORIGIN = pack_origin(GRAPH_ORIGIN)
 _unpack_features = msgspec.msgpack.Decoder(Features).decode
-
-
-def pack_origin(origin: Origin) -> bytes:
-    """Bytes that sort as the origins do."""
-    return _ORIGIN.pack(*origin)
-
-
-def unpack_origin(packed: bytes) -> Any:
-    return _ORIGIN.unpack_from(packed)
 
 
 class Form(NamedTuple):

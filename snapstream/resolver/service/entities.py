@@ -11,8 +11,8 @@ from snapstream.resolver.clusters import cluster
 from snapstream.resolver.contradictions import VerdictGraph
 from snapstream.resolver.entity_ids import stable_ids
 from snapstream.resolver.record import ScoredPair
-from snapstream.resolver.service.ingest import unpack_origin
 from snapstream.resolver.service.store import DELETED, Pair, ResolverStore, StoredRecord
+from snapstream.wire.records import unpack_origin
 from snapstream.wire.resolved import MAX_MATCHES, Resolved, ResolvedMatch, encode_resolved
 
 _HOPS = 1

@@ -1,29 +1,17 @@
 """From the records of `er` to the newest version of each record in the store."""
 
 import logging
-import struct
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from snapstream.kafka.cluster import Cluster
 from snapstream.registry.registry import Registry
 from snapstream.resolver.service.store import DELETED, WAITING, ResolverStore, StoredRecord
 from snapstream.wire.er import ErRecord, decode_er
 from snapstream.wire.parsing import pack
-from snapstream.wire.records import GRAPH_ORIGIN, Origin, Record
+from snapstream.wire.records import GRAPH_ORIGIN, Origin, Record, pack_origin, unpack_origin
 
 log = logging.getLogger(__name__)
-
-_ORIGIN = struct.Struct(">3Q")
-
-
-def pack_origin(origin: Origin) -> bytes:
-    """Bytes that sort as the origins do."""
-    return _ORIGIN.pack(*origin)
-
-
-def unpack_origin(packed: bytes) -> Any:
-    return _ORIGIN.unpack(packed) if packed else ()
 
 
 def is_version(origin: Origin, record: StoredRecord) -> bool:

@@ -1,6 +1,5 @@
 """The resolver's one loop: read, decide, write, and save how far it has come."""
 
-import fcntl
 import logging
 import time
 import uuid
@@ -16,18 +15,12 @@ from snapstream.kafka.connection import ANSWER_SECONDS, Connection
 from snapstream.kafka.progress import ProgressReport
 from snapstream.kafka.reader import Reader
 from snapstream.kafka.writer import Writer
+from snapstream.locking import lock_folder
 from snapstream.monitoring.metrics import LAG, RECORDS_IN, RECORDS_OUT, report_refusals
 from snapstream.resolver.service import metrics
 from snapstream.resolver.service.decisions import decide
 from snapstream.resolver.service.entities import EntityTable
-from snapstream.resolver.service.ingest import (
-    Ingested,
-    feature_width,
-    ingest,
-    is_ahead,
-    newest_versions,
-    unpack_origin,
-)
+from snapstream.resolver.service.ingest import Ingested, feature_width, ingest, is_ahead, newest_versions
 from snapstream.resolver.service.join import Join, JoinedArrival, Part, PartCandidate, decode_parts
 from snapstream.resolver.service.learning import Learning
 from snapstream.resolver.service.recovery import adopt, last_values
@@ -35,7 +28,7 @@ from snapstream.resolver.service.store import DELETED, WAITING, ResolverStore, S
 from snapstream.resolver.service.verdicts import take_verdicts
 from snapstream.resolver.service.watcher import Watcher
 from snapstream.wire.dead_letters import encode_dead_letters
-from snapstream.wire.records import GRAPH_ORIGIN, Fetched, Offsets, Outgoing, Record
+from snapstream.wire.records import GRAPH_ORIGIN, Fetched, Offsets, Outgoing, Record, unpack_origin
 from snapstream.wire.resolver import ResolverClaim, encode_claim, last_claim
 
 log = logging.getLogger(__name__)
@@ -58,7 +51,7 @@ class ResolverService(Closing):
         self._turned = self._heard = self._decided = self._saved = time.monotonic()
         self._join = Join()
         with ExitStack() as parts:
-            _lock(folder, parts)
+            parts.enter_context(lock_folder(folder, "resolver"))
             self._cluster = parts.enter_context(Cluster(connection))
             self._cluster.require(*_INPUTS, "resolved", "resolver", "dlq")
             self._store = parts.enter_context(ResolverStore(folder))
@@ -297,18 +290,6 @@ class ResolverService(Closing):
             LAG.labels(key.topic.rpartition(".")[2], key.partition).set(max(0, end - offsets.get(key, 0)))
         metrics.WAITING.set(len(self._join))
         metrics.LEARNING.set(is_learning)
-
-
-def _lock(folder: Path, parts: ExitStack) -> None:
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        fcntl.flock(parts.enter_context((folder / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise SettingsError(
-            f"Another process is using {folder}; run only one resolver, in its own folder."
-        ) from None
-    except OSError as error:
-        raise SettingsError(f"Cannot use the state folder {folder}: {error.strerror}.") from None
 
 
 def _records(fetch: Iterable[Fetched]) -> Iterable[Record]:
