@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,7 @@ from benchmarks.pages import rounded, show_table
 from snapstream import Model
 from snapstream.linking.evidence import Triples
 from snapstream.linking.linker import RankedLinks, named_links
+from snapstream.linking.neighbours import as_columns, unit_rows
 from snapstream.linking.ragged import best_of_each
 from snapstream.linking.reading import read_links
 from tests.support.needs import ROOT, SHARED_DATA
@@ -26,7 +28,7 @@ from trainer.evaluation.holdout import hold_out
 from trainer.graph.generator import generate, skewed_relations
 from trainer.link_routes.held_links import HeldLinks
 from trainer.linking.quality import LinkTrial, RankingScore, link_trial, ranks_by_method
-from trainer.linking.ranks import popularity_places, ranks_at_depth
+from trainer.linking.ranks import linker_ranks, popularity_places, ranks_at_depth, ranks_by
 
 PAGE = ROOT / "docs/links.md"
 GRAPHS = [
@@ -115,6 +117,35 @@ def quality(trials: Trials, graphs: list[str], seeds: int) -> dict[str, Table]:
     return tables
 
 
+def vote_ranks(trial: LinkTrial, cosine_weight: float) -> np.ndarray:
+    """The 50 most alike known entities vote for their own partners, and cosine is added."""
+    linker, arrivals, links = trial
+    index, unit = linker.index, unit_rows(linker.model, arrivals)
+
+    @lru_cache(1)
+    def votes_of(arrival: int) -> tuple[np.ndarray, np.ndarray]:
+        cosines = (index.features @ as_columns(unit[[arrival]])).ravel()
+        voters = np.argsort(-cosines)[:50]
+        return cosines, (cosines[voters] / (cosines[voters].sum() + 1e-9)) @ index.far_ends[voters].real
+
+    def scores_of(query: int) -> np.ndarray:
+        cosines, votes = votes_of(query // index.kinds)
+        ends = index.end_kinds == (query % index.kinds) ^ 1
+        return cosine_weight * cosines + np.bincount(index.end_rows[ends], votes[ends], index.size)
+
+    return ranks_by(linker, links, links.arrivals * index.kinds + links.kinds, scores_of)
+
+
+def splits(trials: Trials, graphs: list[str], seeds: int) -> dict[str, Table]:
+    table = [["MRR", "ours, in each split", "the vote, in each split"]]
+    for name in STREAMED:
+        each_split = [trials.of(name, seed)[1] for seed in range(seeds)]
+        ours = [np.mean(1 / linker_ranks(*trial).ranks) for trial in each_split]
+        votes = ([np.mean(1 / vote_ranks(trial, weight)) for trial in each_split] for weight in (0.01, 0.5))
+        table.append([name, *(", ".join(map("{:.3f}".format, each)) for each in (ours, max(votes, key=sum)))])
+    return {"splits": table}
+
+
 def stream(trials: Trials, graphs: list[str], seeds: int) -> dict[str, Table]:
     table = [["graph", "agree with the offline ten", "arrivals a CPU-second", "peak memory, MB"]]
     with real_kafka() as kafka:
@@ -189,7 +220,7 @@ def cpu_time(work: Callable[[], object]) -> float:
 
 def main(
     sections: Annotated[
-        list[str] | None, typer.Argument(help="Of quality, stream, speed; all by default.")
+        list[str] | None, typer.Argument(help="Of quality, splits, stream, speed; all by default.")
     ] = None,
     data: Annotated[Path, typer.Option(help="Holds graphs/.")] = SHARED_DATA,
     graph: Annotated[
@@ -198,7 +229,7 @@ def main(
     seeds: Annotated[int, typer.Option(min=1, help="The page's text says three.")] = 3,
     models: Annotated[Path | None, typer.Option(help="A folder that keeps the models between runs.")] = None,
 ) -> None:
-    measures = {"quality": quality, "stream": stream, "speed": speed}
+    measures = {"quality": quality, "splits": splits, "stream": stream, "speed": speed}
     if unknown := set(sections or []) - set(measures):
         sys.exit(f"There is no section {min(unknown)!r}; choose among {', '.join(measures)}.")
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):

@@ -74,7 +74,7 @@ def ranks_at_depth(
 def popularity_ranks(linker: Linker, links: HeldLinks) -> np.ndarray:
     """Among all known entities, by their number of links of that kind."""
     by_kind = linker.index.degrees.tocsc()
-    return _ranks(linker, links, links.kinds, lambda kind: by_kind[:, [kind ^ 1]].toarray().ravel())
+    return ranks_by(linker, links, links.kinds, lambda kind: by_kind[:, [kind ^ 1]].toarray().ravel())
 
 
 def popularity_places(linker: Linker, links: HeldLinks) -> np.ndarray:
@@ -90,10 +90,10 @@ def popularity_places(linker: Linker, links: HeldLinks) -> np.ndarray:
 def cosine_ranks(linker: Linker, arrivals: Rows, links: HeldLinks) -> np.ndarray:
     """Among all known entities, on features as the model scales them."""
     known, unit = linker.index.features, unit_rows(linker.model, arrivals)
-    return _ranks(linker, links, links.arrivals, lambda row: (known @ as_columns(unit[[row]])).ravel())
+    return ranks_by(linker, links, links.arrivals, lambda row: (known @ as_columns(unit[[row]])).ravel())
 
 
-def _ranks(
+def ranks_by(
     linker: Linker,
     links: HeldLinks,
     groups: np.ndarray,
