@@ -66,7 +66,15 @@ def f1(entities: dict[str, object], truth: dict[str, str]) -> str:
 
 
 def entities_of(system: System) -> dict[str, object]:
-    return {name: row.entity for name, row in read_resolved(system.cluster).items()}
+    """A record that was refused for being empty counts as an entity of its own."""
+    empty = [
+        each.key.decode()
+        for each in system.stream("dlq")
+        if each.headers["snapstream.error"] == b"nothing_to_compare"
+    ]
+    return dict(zip(empty, empty, strict=True)) | {
+        name: row.entity for name, row in read_resolved(system.cluster).items()
+    }
 
 
 def quality(kafka, names: list[str], reordered: list[str]) -> list[list[str]]:
