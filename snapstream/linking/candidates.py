@@ -10,7 +10,8 @@ from snapstream.model.ranking import best_first
 LIKELIEST_KINDS = 8
 _MOST_ROUTES = 64
 _NEAREST = 3
-_BAR = 0.6  # Times the last hub's links.
+# Times the last hub's links. A community's lift promises more than it keeps.
+_VOTED_BAR, _ROUTED_BAR = 0.6, 2
 _PRIOR_LINKS = 0.5
 
 
@@ -35,7 +36,7 @@ def candidates_by_kind(
     # The geometric mean of the links that it has, and those it would have if all were like the voters.
     scales = (index.holders[kinds] / 2 / (evidence.kind_chances[arrivals, kinds] + 1e-9))[pairs]
     promise = np.sqrt(weights[chosen] * scales * index.degrees.data[ends[chosen]])
-    good = np.flatnonzero(promise > _BAR * bars[pairs])
+    good = np.flatnonzero(promise > _VOTED_BAR * bars[pairs])
     chosen = chosen[good[best_of_each(pairs[good], promise[good], depth)]]
 
     affinities = evidence.affinities(arrivals, kinds)
@@ -45,7 +46,7 @@ def candidates_by_kind(
     pairs = np.append(pairs, np.arange(len(kinds)).repeat(alike.shape[1]))
     members = np.append(members, alike)
     promise = (index.degree_in(members, kinds[pairs] ^ 1) + _PRIOR_LINKS) * lifts[pairs, index.homes[members]]
-    good = promise > _BAR * bars[pairs]
+    good = promise > _ROUTED_BAR * bars[pairs]
     routed = Triples(arrivals[pairs[good]], kinds[pairs[good]], members[good])
     sure = np.hstack([hubs, _nearest(evidence, _NEAREST)[arrivals]])
     return _new_links(evidence, [voted.take(chosen), routed, _each_of(arrivals, kinds, sure)])
