@@ -57,6 +57,8 @@ class Task(NamedTuple):
     def recall(self, system: System, count: int) -> float:
         found = set()
         for answer in (json.loads(each.value) for each in system.stream("matches")):
+            if not answer["id"].startswith("new"):
+                continue
             number = int(answer["id"].removeprefix("new"))
             if self.originals[number] in (
                 int(each["id"]) for each in answer["candidates"] if str(each["id"]).isdigit()
@@ -73,11 +75,16 @@ def kept(path: Path, make: Callable[[Path], object]) -> Path:
 
 def run_ours(kafka: ApacheKafka, task: Task, trickle: list[float]) -> tuple[float, float]:
     """CPU-seconds an arrival, once the known entities are read, and recall."""
-    count = len(task.originals)
+    count = len(task.originals) - _SAMPLE
     with fresh_system(kafka) as system, Producer(system.connection) as producer:
         load_graph(system, task.known, task.model)
         group, matcher = system.connection.matcher_group, system.start("match")
+        worker = system.start("worker")
+        # A matcher scales its members when they are first searched, which is part of loading them.
+        system.send([f"first{number}" for number in range(_SAMPLE)], task.arrivals[-_SAMPLE:])
+        system.drained()
         system.drained("er", group, 600)
+        assert worker.stop() == 0
         task.send(system, count)
         before, worker = cpu_seconds(matcher), system.start("worker").says("Routing with")
         before += cpu_seconds(worker)
@@ -93,7 +100,7 @@ def run_ours(kafka: ApacheKafka, task: Task, trickle: list[float]) -> tuple[floa
 
 
 def run_peer(kafka: ApacheKafka, task: Task, index: Path, share: float) -> tuple[float, float]:
-    count = round(share * len(task.originals))
+    count = round(share * (len(task.originals) - _SAMPLE))
     with fresh_system(kafka) as system:
         task.model.save(system.folder / "model")
         task.send(system, count)
@@ -130,7 +137,7 @@ def race(
 
 def vectors(kafka: ApacheKafka, folder: Path, rounds: int) -> Table:
     known, rng = generate(500_000, 1024, {}, features=128, separation=8)[0], np.random.default_rng(0)
-    originals = rng.permutation(len(known))[:100_000]
+    originals = rng.permutation(len(known))[: 100_000 + _SAMPLE]
     arrivals = known.features[originals] + 0.5 * rng.standard_normal((len(originals), 128), np.float32)
     model = Model.load(kept(folder / "vectors.model", lambda path: train(known).model.save(path)))
 
@@ -166,7 +173,7 @@ def records(kafka: ApacheKafka, folder: Path, rounds: int) -> Table:
         [dict(each.fields) for each in made_up(real, "known", 200_000)], ignore="reference"
     )
     random_ = random.Random(0)
-    originals = random_.sample(range(len(known)), 40_000)
+    originals = random_.sample(range(len(known)), 40_000 + _SAMPLE)
     arrivals = [_with_slips(known.attrs[row], random_) for row in originals]
     model = Model.load(kept(folder / "records.model", lambda path: train(known).model.save(path)))
     index = kept(

@@ -1,7 +1,7 @@
 """What an ER consumer is handed: an arrival, and the members that it is to be compared with."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,9 @@ from snapstream.model.rows import Rows
 from snapstream.wire.er import ErRecord
 from snapstream.wire.parsing import unpack_attrs
 from snapstream.wire.records import Origin
+
+ScoredMembers = Sequence[tuple[Member, float]]
+"""With their cosines, best first; -inf marks none."""
 
 
 class Match(msgspec.Struct, gc=False):
@@ -84,7 +87,7 @@ class Arrival:
     def best(self, count: int = 5) -> list[Match]:
         """The candidates with the highest cosine in the live model's scaling, best first."""
         rows, scores = self._index.nearest_to_one(self._row, self.offset, count)
-        return _matches(self._index.members, rows.tolist(), scores.tolist(), -1)
+        return _matches(zip(map(self._index.members.__getitem__, rows), scores.tolist(), strict=True), -1)
 
     def __repr__(self) -> str:
         return f"Arrival({self.id!r}, {self.role} in community {self.community})"
@@ -101,22 +104,29 @@ class Deleted(msgspec.Struct, gc=False):
 
 def best_matches(arrivals: Sequence[Arrival], count: int = 5, min_score: float = -1) -> list[list[Match]]:
     """`Arrival.best` for many at once. A candidate with nothing in common, at a cosine of 0, is left out."""
+    return [_matches(found, min_score) for found in best_members(arrivals, count)]
+
+
+def best_members(arrivals: Sequence[Arrival], count: int) -> list[ScoredMembers]:
     by_index: dict[CommunityIndex, list[int]] = defaultdict(list)
     for place, arrival in enumerate(arrivals):
         by_index[arrival._index].append(place)
     scale_new_rows(by_index)
-    found: list[list[Match]] = [[] for _ in arrivals]
+    found: list[Any] = [None] * len(arrivals)
     for index, places in by_index.items():
         rows = np.array([arrivals[place]._row for place in places])
         best, scores = index.nearest(rows, np.array([arrivals[place].offset for place in places]), count)
-        for place, best_rows, best_scores in zip(places, best.tolist(), scores.tolist(), strict=True):
-            found[place] = _matches(index.members, best_rows, best_scores, min_score)
+        pairs = zip(
+            map(index.members.__getitem__, best.ravel().tolist()), scores.ravel().tolist(), strict=True
+        )
+        for place, some in zip(places, zip(*[pairs] * best.shape[1], strict=True), strict=True):
+            found[place] = some
     return found
 
 
-def _matches(members: list[Member], rows: list[int], scores: list[float], least: float) -> list[Match]:
+def _matches(found: Iterable[tuple[Member, float]], least: float) -> list[Match]:
     return [
-        Match((each := members[row]).id, score, each.origin, each.source, each.attrs)
-        for row, score in zip(rows, scores, strict=True)
+        Match(each.id, score, each.origin, each.source, each.attrs)
+        for each, score in found
         if score and score >= least
     ]

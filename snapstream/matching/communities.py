@@ -76,6 +76,8 @@ class Communities:
     def restore(self, state: CommunitiesState) -> None:
         """In place of reading the records that led to that state."""
         versions = self._versions = {each.id: each for each in state.versions}
+        for version in state.versions:
+            version.routed_by = intern(version.routed_by)
         for community, members in state.members.items():
             index = self._indexes[community] = CommunityIndex(self.space)
             for member in members:

@@ -69,7 +69,7 @@ class CommunityIndex:
 
     def renewed(self, space: FeatureSpace) -> "CommunityIndex":
         """Itself, unless the model has changed or many rows have left."""
-        if space is self.space and len(self.members) <= 1.5 * len(self.rows) + 16:
+        if space is self.space and len(self.members) <= 1.25 * len(self.rows) + 16:
             return self
         index, kept = CommunityIndex(space), np.flatnonzero(np.array(self._left) == _NEVER)
         index.members = [self.members[row] for row in kept.tolist()]

@@ -2,10 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from math import inf
+from operator import itemgetter
 
 from snapstream.kafka.writer import Writer
-from snapstream.matching.arrival import Arrival, Deleted, Match, best_matches
+from snapstream.matching.arrival import Arrival, Deleted, best_members
+from snapstream.matching.index import Member
 from snapstream.wire.matches import Candidate, Matches, encode_matches
+from snapstream.wire.parsing import unpack_attrs
 from snapstream.wire.records import Origin, Outgoing
 
 _WRITE_BYTES = 1 << 20
@@ -23,25 +27,28 @@ def match(news: Sequence[Arrival | Deleted], top: int, min_score: float) -> Iter
     yield from (Matches(name, {}, origin, [], deleted=True) for name, origin in deleted.items())
 
     arrivals = [each for each in news if isinstance(each, Arrival) and _outlives(each, deleted)]
-    routes: dict[tuple[Origin, str, str], list[tuple[Arrival, list[Match]]]] = defaultdict(list)
-    for arrival, found in zip(arrivals, best_matches(arrivals, top, min_score), strict=True):
-        routes[arrival.origin, arrival.id, arrival.model].append((arrival, found))
+    found = best_members(arrivals, top)
+    routes: dict[tuple[Origin, str, str], list[int]] = defaultdict(list)
+    for place, arrival in enumerate(arrivals):
+        routes[arrival.origin, arrival.id, arrival.model].append(place)
     for key in sorted(routes):
-        arrival, found = routes[key][0]
-        if len(routes[key]) > 1:
-            merged = {each.id: each for _, some in routes[key] for each in some}
-            found = sorted(merged.values(), key=lambda each: -each.score)[:top]
+        places = routes[key]
+        arrival, best = arrivals[places[0]], found[places[0]]
+        communities = [arrival.community or 0]
+        if len(places) > 1:
+            communities = [arrivals[place].community or 0 for place in places]
+            merged = {pair[0].id: pair for place in places for pair in found[place] if pair[1] > -inf}
+            best = sorted(merged.values(), key=itemgetter(1), reverse=True)[:top]
         candidates = [
-            Candidate(each.id, each.score, each.attrs, each.origin, each.source)
-            for each in found
-            if _outlives(each, deleted)
+            Candidate(each.id, score, unpack_attrs(each.attrs), each.origin, each.source)
+            for each, score in best
+            if score and score >= min_score and (not deleted or _outlives(each, deleted))
         ]
-        communities = [each.community or 0 for each, _ in routes[key]]
         facts = arrival.source, arrival.model, arrival.routes, communities
         yield Matches(arrival.id, arrival.attrs, arrival.origin, candidates, *facts)
 
 
-def _outlives(entity: Arrival | Match, deleted: dict[str, Origin]) -> bool:
+def _outlives(entity: Arrival | Member, deleted: dict[str, Origin]) -> bool:
     return entity.id not in deleted or entity.origin > deleted[entity.id]
 
 

@@ -44,5 +44,5 @@ class FeatureSpace:
 
 
 def _inverse_norms(rows: Rows, is_filled: np.ndarray) -> np.ndarray:
-    norms = np.sqrt((rows * rows).sum(axis=1))
+    norms = np.sqrt(np.vecdot(rows, rows) if isinstance(rows, np.ndarray) else (rows * rows).sum(axis=1))
     return np.divide(1, norms, out=np.zeros_like(norms), where=is_filled & (norms > 0))

@@ -27,7 +27,7 @@ pack = msgspec.msgpack.Encoder().encode
 
 NO_ATTRS = msgspec.Raw(pack({}))
 _NULLS = (msgspec.Raw(b"null"), msgspec.Raw(pack(None)))
-_unpack_attrs = msgspec.msgpack.Decoder(dict[str, Any]).decode
+unpack_attrs = msgspec.msgpack.Decoder(dict[str, Any]).decode
 _parse_attrs = msgspec.json.Decoder(dict[str, Any]).decode
 _NESTED = frozenset([dict, list])
 
@@ -95,7 +95,7 @@ def checked_attrs(attrs: msgspec.Raw, is_json: bool = False) -> tuple[msgspec.Ra
                 Cause.TOO_LARGE, f"The attrs have {len(attrs)} bytes; the limit is {MAX_ATTRS_BYTES}."
             )
         if not is_json:
-            fields = _unpack_attrs(attrs)
+            fields = unpack_attrs(attrs)
     except (*UNREADABLE, OverflowError) as error:
         if attrs in _NULLS:
             return NO_ATTRS, {}
@@ -113,10 +113,6 @@ def _check_nesting(container: dict[Any, Any] | list[Any], depth: int) -> None:
     for item in container.values() if isinstance(container, dict) else container:
         if type(item) in _NESTED:
             _check_nesting(item, depth + 1)
-
-
-def unpack_attrs(attrs: msgspec.Raw | bytes) -> dict[str, Any]:
-    return _unpack_attrs(attrs)
 
 
 def _plain(value: Any) -> Any:
