@@ -2,7 +2,9 @@
 
 import csv
 import re
+import threading
 import unicodedata
+import weakref
 from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
@@ -226,7 +228,19 @@ class DelimitedTable(TextTable):
                 return True
         return bool(last_row)  # The added line is an empty row, unless a quotation swallowed it.
 
-    def _batches(self) -> pyarrow.csv.CSVStreamingReader:
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        released = threading.Event()
+        try:
+            yield from self._reader(released.set)
+        finally:
+            # An Arrow thread that let go of the row handler while Python exits would abort the process.
+            released.wait(1)
+
+    def _reader(self, on_release: Callable[[], None]) -> pyarrow.csv.CSVStreamingReader:
+        def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
+            return "error" if row.text.strip(f' \t"{separator}') else "skip"
+
+        weakref.finalize(skip_if_blank, on_release)
         separator = self._layout.separator
         keys = [str(place) for place in range(len(self.names))]
         return pyarrow.csv.open_csv(
@@ -241,7 +255,7 @@ class DelimitedTable(TextTable):
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
                 newlines_in_values=True,
-                invalid_row_handler=lambda row: "error" if row.text.strip(f' \t"{separator}') else "skip",
+                invalid_row_handler=skip_if_blank,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
         )

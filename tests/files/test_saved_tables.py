@@ -1,7 +1,10 @@
 """Tables as people save them give the clean file's result, or an error that names the line and the cause."""
 
+import gc
 import gzip
 import unicodedata
+from contextlib import suppress
+from inspect import isfunction
 
 import numpy as np
 import pytest
@@ -9,6 +12,7 @@ import pytest
 from snapstream.errors import InputError
 from snapstream.files.entities import read_all_entities, read_entities
 from snapstream.files.ids import Ids
+from snapstream.files.records import read_records
 from trainer.graph.edges import read_edges
 
 IDS = ["007", "NA", "1e5", "Zoë 東"]
@@ -141,3 +145,12 @@ def test_a_file_of_many_chunks(tmp_path):
     assert np.array_equal(entities.features[:, 0], np.arange(rows))
     with pytest.raises(InputError, match=f"line {rows + 2}: the id 'entity-000000000003' is repeated"):
         read(tmp_path, text + "entity-000000000003,1\n")
+
+
+@pytest.mark.parametrize("text", ["id,name\n1,Ada\n  \n2,Bo\n", "id,name\n1,Ada\n2,Bo,more\n"])
+def test_no_arrow_thread_holds_a_python_object_once_a_table_is_read(tmp_path, text):
+    """It would abort the process, if it let go while Python exits."""
+    (path := tmp_path / "people.csv").write_text(text)
+    with suppress(InputError):
+        assert len(read_records(path).ids) == 2
+    assert not [each for each in gc.get_objects() if isfunction(each) and each.__name__ == "skip_if_blank"]
