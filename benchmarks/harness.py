@@ -33,9 +33,12 @@ MANUAL = ["--refresh-growth", 0, "--retrain-growth", 0, "--no-retrain-on-drift"]
 
 
 @contextmanager
-def real_kafka() -> Iterator[ApacheKafka]:
+def real_kafka(frugal: bool = False) -> Iterator[ApacheKafka]:
     settings = {"log.segment.delete.delay.ms": "0", "log.initial.task.delay.ms": "0"}
-    with tempfile.TemporaryDirectory() as folder, ApacheKafka(Path(folder), settings=settings) as kafka:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ApacheKafka(Path(folder), settings=settings, frugal=frugal) as kafka,
+    ):
         yield kafka
 
 

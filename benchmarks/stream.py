@@ -177,17 +177,16 @@ def ask_meanwhile(address: str, questions: dict[str, Callable[[], str]], is_done
 
 def load(kafka, known: int, seconds: int, rate: int, stored: int) -> tuple[list[list[str]], list[list[str]]]:
     records, truth = read_records_folder(SHARED_DATA / "records/historical")
-    records = records[: known + seconds * rate]
+    records = records[: known + seconds * (rate + rate // 2)]
     truth = {each.id: truth[each.id] for each in records}
     delays = [["milliseconds", "count", "median", "p99", "longest"]]
     with fresh_system(kafka) as system:
         resolver = start_roles(system, records[:known], with_all=True)
         used = cpu_seconds(resolver)
-        delays.append(
-            percentiles(
-                f"from send to `resolved`, after {known:,} records", stream(system, records[known:], rate)
-            )
-        )
+        sent = known
+        for each in (rate // 2, rate):
+            found = stream(system, records[sent : (sent := sent + seconds * each)], each)
+            delays.append(percentiles(f"from send to `resolved`, at {each:,} a second", found))
         used, at_once = cpu_seconds(resolver) - used, entities_of(system)
         wait_until_resolved(system.cluster, 900)
         facts = [
@@ -215,10 +214,14 @@ def load(kafka, known: int, seconds: int, rate: int, stored: int) -> tuple[list[
             "a search for two fields' words": lambda: f"/api/search?{urlencode({'q': random.choice(texts)})}",
         }
         with ThreadPoolExecutor() as pool:
-            streaming = pool.submit(stream, system, list(made_up(records, "new", seconds * rate // 2)), rate)
+            streaming = pool.submit(
+                stream, system, list(made_up(records, "new", seconds * rate // 2)), rate // 2
+            )
             asked = ask_meanwhile(address, questions, streaming.done)
         delays.append(
-            percentiles(f"the same, with {stored:,} stored, amid these questions", streaming.result())
+            percentiles(
+                f"at {rate // 2:,} a second, with {stored:,} stored, amid these questions", streaming.result()
+            )
         )
         delays += [percentiles(label, each) for label, each in asked.items()]
     return delays, facts
@@ -231,12 +234,13 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", default=SETS, choices=SETS)
     parser.add_argument("--reordered", nargs="*", default=REORDERED, choices=SETS, help="also run shuffled")
     parser.add_argument("--known", type=int, default=20_000, help="records resolved before the timing begins")
-    parser.add_argument("--seconds", type=int, default=30)
+    parser.add_argument("--seconds", type=int, default=15)
     parser.add_argument("--rate", type=int, default=RATE)
     parser.add_argument("--stored", type=int, default=1_000_000)
     given = parser.parse_args()
     page = ROOT / "docs/stream.md" if given.write else None
-    with real_kafka() as kafka:
+    # A new broker's optimising compiler would take most of a core for the whole run.
+    with real_kafka(frugal=True) as kafka:
         if given.part == "quality":
             show_table(quality(kafka, given.sets, given.reordered), page, "quality")
         else:

@@ -28,6 +28,7 @@ _EDGES = Gauge("snapstream_linker_edges", "Edges in the linker's index.")
 _BUILDS = Counter("snapstream_linker_index_builds", "Times that the linker has built its index.")
 
 _BATCH_SECONDS = 0.05  # A trickle gathers for so long, since each batch costs a few requests.
+_EDGELESS_SECONDS = 0.5  # And for so long while there is nothing to rank.
 _IDLE_SECONDS = 5  # Between looks at the graph's topics while nothing arrives.
 _STALL_SECONDS = 600
 
@@ -96,7 +97,8 @@ class LinkerService(Closing):
             self._moved_at = time.monotonic()
             if polled or not self._reader.joined:
                 busy_at = self._moved_at
-                time.sleep(max(0, began + _BATCH_SECONDS - busy_at) if _is_trickle(polled) else 0)
+                pause = _BATCH_SECONDS if self._graph.edges.relations else _EDGELESS_SECONDS
+                time.sleep(max(0, began + pause - busy_at) if _is_trickle(polled) else 0)
             elif timeout is not None and self._moved_at - busy_at > timeout:
                 return
 

@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 
 PROBE_MS = 60_000
 """How long a probe stays a candidate: two copies can each probe before the other is home."""
-MOST_PROBES = 10_000
-"""More than workers have on their way to one partition, which bounds how far such copies are apart."""
+FRESH_MS, MOST_PROBES, MOST_OLDER_PROBES = 2_000, 10_000, 1_000
+"""Such copies are written at about the same time, or around a stall, in which little else is written."""
 REMEMBERED = 10_000
 """How many departed entities keep their origin here. The trainer mends any stale record that comes later."""
 
@@ -69,7 +69,7 @@ class Communities:
         return CommunitiesState(
             list(self._versions.values()),
             {community: [index[name] for name in index.rows] for community, index in self._indexes.items()},
-            [(until, place, each.id) for until, place, each in self._probes if place in each.communities],
+            [(came, place, each.id) for came, place, each in self._probes if place in each.communities],
             [each.id for each in self._departed if self._versions.get(each.id) is each],
         )
 
@@ -83,7 +83,7 @@ class Communities:
             for member in members:
                 member.id, member.origin = versions[member.id].id, versions[member.id].origin
                 index.add(member, -1)
-        self._probes = deque((until, community, versions[name]) for until, community, name in state.probes)
+        self._probes = deque((came, community, versions[name]) for came, community, name in state.probes)
         self._departed = deque(versions[name] for name in state.departed)
         for name in self._deleted_later.keys() & versions.keys():
             if versions[name].origin < self._deleted_later[name]:
@@ -96,7 +96,10 @@ class Communities:
         probes, width = self._probes, self.space.width
         for record in records:
             offset = record.offset
-            while probes and (len(probes) > MOST_PROBES or probes[0][0] < record.timestamp):
+            while probes and (
+                (age := record.timestamp - probes[0][0]) > PROBE_MS
+                or len(probes) > (MOST_PROBES if age < FRESH_MS else MOST_OLDER_PROBES)
+            ):
                 self._expire_probe(offset)
             message = decode_er(record, width)
             if message is None:
@@ -153,7 +156,7 @@ class Communities:
         if role != _PROBE:
             version.only_probed = False
         elif not before & role:
-            self._probes.append((record.timestamp + PROBE_MS, community, version))
+            self._probes.append((record.timestamp, community, version))
         return role != _MEMBER and not before & role
 
     def _withdraw(self, version: _Version, community: int | None, offset: int) -> None:

@@ -7,8 +7,8 @@ from scipy import sparse
 
 from snapstream.model.rows import dense
 
-_CELLS_AN_ENTRY = 4
-"""Numbering the columns afresh costs as much for each entry of the matrix as so many cells of a query do."""
+_FIXED_CELLS, _CELLS_AN_ENTRY = 400_000, 4
+"""What numbering the columns afresh costs, in cells of the queries: once, and for each entry of the matrix."""
 
 
 class GrowingRows:
@@ -58,8 +58,10 @@ class GrowingRows:
         starts = self._starts[rows]
         lengths = self._starts[rows + 1] - starts
         entries = (starts - lengths.cumsum() + lengths).repeat(lengths) + np.arange(lengths.sum())
-        matrix, columns = self.matrix, self._columns[entries]
-        if len(rows) * self._width > _CELLS_AN_ENTRY * len(self._values):
+        columns = self._columns[entries]
+        if len(rows) * self._width < _FIXED_CELLS + _CELLS_AN_ENTRY * len(self._values):
+            matrix = self.matrix
+        else:
             # Only the columns that these rows use count, and all others become one of zeros.
             used, numbers = np.unique(columns), np.zeros(self._width, np.int32)
             numbers[used] = np.arange(1, len(used) + 1)

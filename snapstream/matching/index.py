@@ -114,10 +114,9 @@ class CommunityIndex:
         """For each of these rows, among what it could see at its offset. Call `scale_new_rows` first."""
         unit, count = self._unit, min(count, len(self.members))
         came, left = np.array(self._came), np.array(self._left)
-        gone = np.flatnonzero(left <= offsets.min())
-        changing = np.flatnonzero(
-            (came >= offsets.min()) | ((offsets.min() < left) & (left <= offsets.max()))
-        )
+        is_gone = left <= (first := offsets.min())
+        gone = is_gone.nonzero()[0]
+        changing = ((came >= first) | ((left <= offsets.max()) & ~is_gone)).nonzero()[0]
         came, left = came[changing], left[changing]
         codes = np.array(self._source_codes) if self._distinct_sources else None
         best, best_scores = np.empty((len(rows), count), np.int64), np.empty((len(rows), count), np.float32)

@@ -12,7 +12,15 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from snapstream.matching.arrival import best_matches
-from snapstream.matching.communities import MOST_PROBES, PROBE_MS, REMEMBERED, Communities, CommunitiesState
+from snapstream.matching.communities import (
+    FRESH_MS,
+    MOST_OLDER_PROBES,
+    MOST_PROBES,
+    PROBE_MS,
+    REMEMBERED,
+    Communities,
+    CommunitiesState,
+)
 from snapstream.matching.growing_rows import GrowingRows
 from snapstream.matching.matcher import match
 from snapstream.matching.space import FeatureSpace
@@ -273,6 +281,8 @@ def test_the_matcher_merges_an_arrival_s_routes_and_keeps_to_the_size_limit(log)
 def test_only_so_many_probes_are_kept(log):
     log.communities.read([log.record("probe", f"p{number}", 1, 1) for number in range(MOST_PROBES + 50)])
     assert len(log.candidates(1)) == MOST_PROBES
+    log.now += FRESH_MS
+    assert len(log.candidates(1)) == MOST_OLDER_PROBES - 1  # The first visitor is among them.
 
 
 def test_one_sparse_row_leaves_a_dense_community_dense(log):

@@ -19,15 +19,15 @@ def decide(
     store: ResolverStore,
     weights: Weights,
     arrivals: Mapping[str, JoinedArrival],
+    stored: dict[str, StoredRecord],
     covered: int,
     threshold: float,
 ) -> list[int]:
-    """Stores their pairs, and returns the rows to cluster again.
+    """Stores their pairs, and returns the rows to cluster again. `stored` has them and their candidates.
 
     A round of learning has all records up to the change `covered`, so a late answer on two of those is
     passed over. The table thus ends the same however the answers were timed.
     """
-    stored = store.by_id({*arrivals, *(name for each in arrivals.values() for name in each.candidates)})
     current = [stored[name] for name, each in arrivals.items() if _is_live(name, each.origin, stored)]
     waiting = [each for each in current if each.state == WAITING]
     former: dict[str | None, list[StoredRecord]] = defaultdict(list)

@@ -181,10 +181,7 @@ class ResolverService(Closing):
         rows = self._take_verdicts(self._of("verdicts", fetch))
         if arrivals := self._join.add(parts, before):
             self._decided = time.monotonic()
-            self._wait_for_er(
-                [each for whole in arrivals.values() for each in whole.candidates.values()], before
-            )
-        self._table.regroup(rows + self._decide(arrivals))
+        self._table.regroup(rows + self._decide(arrivals, before))
         self._write()
         _measure_delays(arrivals.values())
 
@@ -200,11 +197,17 @@ class ResolverService(Closing):
             self._save()
         self._write()
 
-    def _decide(self, arrivals: dict[str, JoinedArrival]) -> list[int]:
+    def _decide(self, arrivals: dict[str, JoinedArrival], before: Offsets) -> list[int]:
         if not arrivals:
             return []
+        candidates = [each for arrival in arrivals.values() for each in arrival.candidates.values()]
+        stored = self._store.by_id(names := {*arrivals, *(each.id for each in candidates)})
+        if ahead := [each for each in candidates if is_ahead(each.origin, stored.get(each.id))]:
+            self._wait_for_er(ahead, before)
+            stored = self._store.by_id(names)
+        learning = self._learning
         return decide(
-            self._store, self._learning.weights, arrivals, self._learning.covered, self._claim.threshold
+            self._store, learning.weights, arrivals, stored, learning.covered, self._claim.threshold
         )
 
     def _ingest(self, fetch: list[Fetched]) -> Ingested:
@@ -229,7 +232,7 @@ class ResolverService(Closing):
             self._table.remove(deleted)
         if members:
             alone = {each.id: JoinedArrival(unpack_origin(each.origin), 0, before) for each in members}
-            self._table.regroup(self._decide(alone))
+            self._table.regroup(self._decide(alone, before))
 
     def _wait_for_er(self, versions: Iterable[Part | PartCandidate], before: Offsets) -> None:
         """A matcher has read all that it names from `er`, so it is there, unless it was compacted away."""

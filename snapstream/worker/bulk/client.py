@@ -16,7 +16,7 @@ from snapstream.kafka.options import kafka_python_options
 from snapstream.worker.bulk.frames import Frames, PartedProduceRequest
 from snapstream.worker.bulk.record_batches import HEADER_BYTES
 
-_TRICKLE_BYTES, _TRICKLE_SECONDS = 128 << 10, 0.005
+_TRICKLE_BYTES, _TRICKLE_SECONDS = 128 << 10, 0.04
 """After moving fewer bytes, a client pauses: a request for every few records would take a whole core."""
 
 _PAUSE_SECONDS = 0.25
