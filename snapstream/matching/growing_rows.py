@@ -8,7 +8,7 @@ from scipy import sparse
 from snapstream.model.rows import dense
 
 _FIXED_CELLS, _CELLS_AN_ENTRY = 400_000, 4
-"""What numbering the columns afresh costs, in cells of the queries: once, and for each entry of the matrix."""
+"""What numbering the columns afresh costs, in cells of the queries: once, and for each stored entry."""
 
 
 class GrowingRows:

@@ -60,6 +60,10 @@ class Learning(Closing):
         return self._round.change
 
     @property
+    def follows_every_change(self) -> bool:
+        return self._schedule.follows_every_change
+
+    @property
     def has_results(self) -> bool:
         return not self._results.empty()
 

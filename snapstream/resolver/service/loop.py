@@ -206,6 +206,9 @@ class ResolverService(Closing):
             self._wait_for_er(ahead, before)
             stored = self._store.by_id(names)
         learning = self._learning
+        if learning.follows_every_change:  # A round then finds all that a second answer could bring.
+            waiting = {name for name, each in stored.items() if each.state == WAITING}
+            arrivals = {name: each for name, each in arrivals.items() if name in waiting}
         return decide(
             self._store, learning.weights, arrivals, stored, learning.covered, self._claim.threshold
         )

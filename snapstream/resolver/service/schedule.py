@@ -30,8 +30,12 @@ class RoundSchedule:
         self._ended, self._failures = now, 0
         self._free_at = now - _BURST_SECONDS / _TIME_SHARE
 
+    @property
+    def follows_every_change(self) -> bool:
+        return self.last.seconds < CHEAP_SECONDS
+
     def is_due(self, change: int, is_asked_for: bool) -> bool:
-        least = 0 if self.last.seconds < CHEAP_SECONDS else _ENOUGH_CHANGED * self.last.records
+        least = 0 if self.follows_every_change else _ENOUGH_CHANGED * self.last.records
         return is_asked_for or change - self.last.change > least
 
     def may_start(self, change: int, is_asked_for: bool, quiet_seconds: float, now: float) -> bool:
