@@ -147,7 +147,15 @@ def splits(trials: Trials, graphs: list[str], seeds: int) -> dict[str, Table]:
 
 
 def stream(trials: Trials, graphs: list[str], seeds: int) -> dict[str, Table]:
-    table = [["graph", "agree with the offline ten", "arrivals a CPU-second", "peak memory, MB"]]
+    table = [
+        [
+            "graph",
+            "agree with the offline ten",
+            "lead to another arrival",
+            "arrivals a CPU-second",
+            "peak memory, MB",
+        ]
+    ]
     with real_kafka() as kafka:
         for name in STREAMED:
             graph, (linker, arrivals, _) = trials.of(name)
@@ -173,10 +181,9 @@ def stream(trials: Trials, graphs: list[str], seeds: int) -> dict[str, Table]:
                 )
                 for pair in pairs
             ]
-            agreement = 100 * sum(map(len, shared)) / (TOP * len(ids))
-            table.append(
-                [name, f"{agreement:.1f}%", rounded(len(sent) / np.diff(spent)[0]), f"{memory:,.0f}"]
-            )
+            newcomers = sum(link.id.startswith("new") for links in streamed.values() for link in links)
+            shares = [f"{count / TOP / len(ids):.1%}" for count in (sum(map(len, shared)), newcomers)]
+            table.append([name, *shares, rounded(len(sent) / np.diff(spent)[0]), f"{memory:,.0f}"])
     return {"stream": table}
 
 

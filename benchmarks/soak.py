@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 import psutil
+from confluent_kafka.admin import AdminClient
 
 import trainer
 from benchmarks.harness import MANUAL, PARTITIONS, planted, real_kafka, three_brokers
@@ -103,7 +104,9 @@ class Soak:
         self._kill(self._random.choice(list(self._partitions("er").values())).leader)
 
     def kill_coordinator(self) -> None:
-        [group] = self._system.admin.describe_consumer_groups([self._system.connection.worker_group]).values()
+        # A client that outlived a kill may still be asking the coordinator from before it.
+        admin = AdminClient({"bootstrap.servers": self._system.connection.broker, "log_level": 0})
+        [group] = admin.describe_consumer_groups([self._system.connection.worker_group]).values()
         self._kill(group.result().coordinator.id)
 
     def kill_leader_in_rollout(self) -> None:
