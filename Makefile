@@ -25,11 +25,11 @@ $(PEERS)/.installed: pyproject.toml | $(INSTALLED)
 demo: $(INSTALLED)
 	@$(BIN)/snapstream demo
 
-# The tests often wait for other processes, so four run at once. More threads in each would only spin.
+# The tests often wait for other processes, so three run at once. More threads in each would only spin.
 # They start hundreds of processes, and each would compile the source if told not to write bytecode.
 test: $(INSTALLED)
 	@$(BIN)/python -m compileall -q snapstream trainer
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 # Slow, and needs PostgreSQL, so it is not part of `test`.
 debezium: $(INSTALLED)

@@ -108,15 +108,7 @@ def file_commands(scratch: Path) -> Rows:
         f"`assign`: {sizes}",
         *(command("assign", each / "model", each / "features.parquet") for each in made),
     ]
-    yield [f"`rank-links` of 1,000 arrivals: {sizes}", *map(rank_links, made)]
     yield [f"`evaluate --seeds 1`: {sizes}", *(command("evaluate", each, "--seeds", 1) for each in made)]
-
-
-def rank_links(folder: Path) -> str:
-    np.save(folder / "new.npy", np.random.default_rng(0).standard_normal((1000, 96), np.float32))
-    return command(
-        "rank-links", folder, folder / "new.npy", "--model", folder / "model", "-o", folder / "links.csv"
-    )
 
 
 def record_commands(kafka: ApacheKafka, count: int) -> dict[str, str]:
@@ -226,7 +218,7 @@ def consuming(kafka: ApacheKafka, model: Model, rows: np.ndarray, size: int, cou
         system.start("match").says("Matching")
         return [
             *rates,
-            count / seconds(lambda: wait_for(lambda: system.count("matches") >= count, "matches", 600)),
+            count / seconds(lambda: wait_for(lambda: system.count("matches") >= count, "matches", 600, 0.05)),
         ]
 
 
@@ -257,11 +249,14 @@ def main() -> None:
     if "clients" in arguments.parts:
         with real_kafka() as kafka:
             table += [*producing(kafka, many), *consumers(kafka, model, rows)]
+    page = PAGE if arguments.write else None
+    if table[1:]:
+        show_table(table, page, "interfaces")
     if "records" in arguments.parts:
         with real_kafka() as kafka:
             small, large = record_commands(kafka, 1000), record_commands(kafka, 50_000)
-        table += [[f"{label}: 1,000 records, 50,000", small[label], large[label]] for label in small]
-    show_table(table, PAGE if arguments.write else None, "interfaces")
+        rows = [[label, small[label], large[label]] for label in small]
+        show_table([["", "1,000 records", "50,000"], *rows], page, "commands")
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def latency(kafka: ApacheKafka) -> Rows:
             system.send(["first"], rows[:1], [{"sent": 0}])
             before, began = system.count("lp"), time.monotonic()
             worker = system.start("worker")
-            wait_for(lambda before=before: system.count("lp") > before, "the first record")
+            wait_for(lambda before=before: system.count("lp") > before, "the first record", 60, 0.05)
             starts.append(time.monotonic() - began)
             worker.stop()
         worker = system.start("worker").says("Routing with")

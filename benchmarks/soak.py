@@ -22,7 +22,7 @@ from confluent_kafka.admin import AdminClient
 import trainer
 from benchmarks.harness import MANUAL, PARTITIONS, planted, real_kafka, three_brokers
 from benchmarks.pages import PAGE, show_table
-from snapstream import Model
+from snapstream import Model, Producer
 from snapstream.brokers.apache import ApacheKafka
 from snapstream.operations.wait import wait_until_resolved
 from tests.support.system import Process, System, wait_for
@@ -52,6 +52,9 @@ class Soak:
         """`roles` run beside the workers. The first model is live, and each rollout takes the other."""
         self._system, self._brokers, self._models, self._random = system, brokers, models, random.Random(seed)
         system.publish(models[0])
+        if "link" in roles:
+            with Producer(system.connection) as producer:
+                producer.send_edges((f"s{row}", models[0].relations[0], f"s{row // 7}") for row in range(500))
         self._workers = [self._start() for _ in range(_WORKERS)]
         self._others = {role: self._start_role(role) for role in roles}
         if "trainer" in roles:

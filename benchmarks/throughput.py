@@ -100,7 +100,7 @@ class Track:
                 assert all(process.alive for process in processes), [process.log for process in processes]
                 return count if (count := system.count("lp")) >= least else 0
 
-            count = wait_for(routed, f"{contender}'s output", 600)
+            count = wait_for(routed, f"{contender}'s output", 600, 0.05)
             return np.array([count, sum(map(cpu_seconds, processes)), time.monotonic()])
 
         before_all_joined = 0

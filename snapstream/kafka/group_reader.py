@@ -57,11 +57,15 @@ class GroupReader(Fetcher):
         super().__init__(connection, GROUP_SETTINGS | settings)
         self._topic, self._group, self._start = topic, group, start
         self._is_our_topic = topic in map(connection.topic, TOPICS)
-        self._subscribed = False
+        self._subscribed = self._is_closing = False
         self._failure: BrokerError | None = None
         """From a callback, which must not raise into the library."""
         self.shares: dict[Partition, Share] = {}
         self.joined = False
+
+    def close(self) -> None:
+        self._is_closing = True
+        super().close()
 
     def poll(self, timeout: float = 0.5) -> list[tuple[Share, list[Record]]]:
         """Call `finish` once these are dealt with, or `rewind` if they cannot be."""
@@ -108,7 +112,8 @@ class GroupReader(Fetcher):
 
     def _gain(self, consumer: Any, partitions: list[TopicPartition]) -> None:
         gained = {}
-        for answer in self._committed(partitions) if partitions else ():
+        # A consumer that is closing can still be given partitions, but gets no answer about their offsets.
+        for answer in self._committed(partitions) if partitions and not self._is_closing else ():
             key = Partition(answer.topic, answer.partition)
             self.shares[key] = Share(key, None if answer.offset < 0 else answer.offset, max(answer.offset, 0))
             gained[key] = self._start(self.shares[key])

@@ -66,9 +66,9 @@ class LinkerService(Closing):
 
     def stop(self) -> None:
         """Ends after the batch in hand. Reading the graph can take long, and leaves nothing to finish."""
+        self._stopping = True
         if self._is_reading:
             raise KeyboardInterrupt
-        self._stopping = True
 
     def health(self) -> str | None:
         stalled = time.monotonic() - self._moved_at

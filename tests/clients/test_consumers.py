@@ -1,4 +1,6 @@
 import json
+import threading
+import time
 from collections import defaultdict
 
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 from sklearn.preprocessing import normalize
 
 from snapstream import ErConsumer, LpConsumer, Producer
+from snapstream.kafka.group_reader import GroupReader
 from tests.support.samples import names, rows
 from tests.support.system import wait_for
 from trainer import Graph
@@ -147,3 +150,16 @@ def test_killed_workers_and_matchers_find_what_comparing_everything_finds(system
     )
     print(f"{found} of {len(exhaustive)} pairs")
     assert found >= 0.99 * len(exhaustive)
+
+
+def test_a_member_closes_at_once_although_it_has_just_been_given_partitions(system):
+    readers = [GroupReader(system.connection, system.topic("lp"), "closing") for _ in range(2)]
+    while not all(each.shares for each in readers):
+        for each in readers:
+            each.poll(0.05)
+    readers[0].close()
+    time.sleep(2.5)  # The other is given the first one's partitions, but does not poll.
+    closing = threading.Thread(target=readers[1].close, daemon=True)
+    closing.start()
+    closing.join(20)
+    assert not closing.is_alive()

@@ -4,7 +4,7 @@ import gc
 import gzip
 import unicodedata
 from contextlib import suppress
-from inspect import isfunction
+from types import FunctionType
 
 import numpy as np
 import pytest
@@ -153,4 +153,6 @@ def test_no_arrow_thread_holds_a_python_object_once_a_table_is_read(tmp_path, te
     (path := tmp_path / "people.csv").write_text(text)
     with suppress(InputError):
         assert len(read_records(path).ids) == 2
-    assert not [each for each in gc.get_objects() if isfunction(each) and each.__name__ == "skip_if_blank"]
+    assert not [
+        each for each in gc.get_objects() if type(each) is FunctionType and each.__name__ == "skip_if_blank"
+    ]

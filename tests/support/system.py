@@ -26,12 +26,14 @@ from tests.support.needs import SNAPSTREAM
 from tests.support.samples import rows
 
 
-def wait_for(condition, what, timeout=60):
-    deadline = time.monotonic() + timeout
+def wait_for(condition, what, timeout=60, longest_pause=0.25):
+    deadline, pause = time.monotonic() + timeout, 0.03
     while not (found := condition()):
         if time.monotonic() > deadline:
             raise AssertionError(f"Waited {timeout} s for {what}")
-        time.sleep(0.05)
+        time.sleep(
+            pause := min(1.2 * pause, longest_pause)
+        )  # Asking often takes the CPU from what is awaited.
     return found
 
 
