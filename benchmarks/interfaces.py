@@ -153,6 +153,8 @@ def record_commands(kafka: ApacheKafka, count: int) -> dict[str, str]:
             times[label] = command(
                 *arguments, "--broker", kafka.address, "--prefix", system.connection.prefix
             )
+        ranking = "rank-links", folder / "graph", "--model", folder / "model", "-o", folder / "ranked.csv"
+        times["`rank-links` of all, with that graph and model"] = command(*ranking)
     return times
 
 
