@@ -1,4 +1,4 @@
-"""Trains on a generated graph the size of OGB-WikiKG2, and on four times that: `make scale`."""
+"""Trains on a generated graph the size of OGB-WikiKG2: `make scale`."""
 
 import multiprocessing
 import resource
@@ -16,6 +16,7 @@ from trainer import Graph, train
 from trainer.evaluation.routes import duplicate_curve, faiss_curve, recall_at
 from trainer.evaluation.scores import accuracy
 from trainer.graph.generator import generate, skewed_relations
+from trainer.graph.sampling import MOST_ENTITIES
 
 ENTITIES, EDGES, RELATIONS, FEATURES, COMMUNITIES = 2_500_000, 16_000_000, 535, 128, 1024
 SEPARATION = 8.0
@@ -40,7 +41,8 @@ def measure(fraction: float, seed: int) -> dict[str, str]:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
     model = fit.model
-    k_means = MiniBatchKMeans(COMMUNITIES, batch_size=8192, random_state=seed).fit_predict(graph.features)
+    method = MiniBatchKMeans(COMMUNITIES, batch_size=8192, random_state=seed)
+    k_means = method.fit(graph.features[:MOST_ENTITIES]).predict(graph.features)
     copies, matches = planted_duplicates(graph, seed)
     (ours,) = duplicate_curve(model, graph.features, copies, matches, [model.er_budget])
     baseline = faiss_curve(graph.features, copies, matches, COMMUNITIES, seed)
@@ -68,14 +70,12 @@ def planted_duplicates(graph: Graph, seed: int) -> tuple[np.ndarray, np.ndarray]
 
 
 def main(
-    fractions: Annotated[
-        list[float] | None, typer.Argument(help="Of the full size; 1 and 4 by default.")
-    ] = None,
+    fractions: Annotated[list[float] | None, typer.Argument(help="Of the full size; 1 by default.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Of the graph and of training.")] = 0,
     write: Annotated[bool, typer.Option("--write", help="Put the table in the docs.")] = False,
 ) -> None:
     runs = {}
-    for fraction in fractions or [1, 4]:
+    for fraction in fractions or [1]:
         # A process of its own, so that the peak of its memory is its own.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             runs[f"{fraction:g} of the size"] = figures = pool.submit(measure, fraction, seed).result()
