@@ -116,11 +116,10 @@ def best_members(arrivals: Sequence[Arrival], count: int) -> list[ScoredMembers]
     for index, places in by_index.items():
         rows = np.array([arrivals[place]._row for place in places])
         best, scores = index.nearest(rows, np.array([arrivals[place].offset for place in places]), count)
-        pairs = zip(
-            map(index.members.__getitem__, best.ravel().tolist()), scores.ravel().tolist(), strict=True
-        )
-        for place, some in zip(places, zip(*[pairs] * best.shape[1], strict=True), strict=True):
-            found[place] = some
+        members = map(index.members.__getitem__, best.ravel().tolist())
+        pairs, each = list(zip(members, scores.ravel().tolist(), strict=True)), best.shape[1]
+        for number, place in enumerate(places):
+            found[place] = pairs[number * each : (number + 1) * each]
     return found
 
 

@@ -325,3 +325,9 @@ def test_a_restored_state_reads_on_as_the_original_does(earlier, later):
     restored.communities.restore(msgspec.msgpack.decode(stored, type=CommunitiesState))
     restored.offset, restored.now = original.offset, original.now
     assert list(play(restored, later)) == list(play(original, later))
+
+
+def test_asking_for_no_matches_gives_none(log):
+    log.write("home", "a", 1, 1)
+    arrival = log.write("home", "b", 1, 1)
+    assert (arrival.best(0), best_matches([arrival], 0)) == ([], [[]])
