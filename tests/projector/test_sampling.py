@@ -40,3 +40,10 @@ def test_near_copies_do_not_swamp_the_prior_on_words(shared_data):
     graph = Graph.load(folder := shared_data / "graphs/wisconsin")
     graph, labels = copied(graph, load_labels(folder, graph), 5000, 0)
     assert accuracy(labels, AutoTeacher().teach(graph, 5, 0).communities) > 0.62
+
+
+def test_a_sample_fills_up_where_no_entity_has_edges():
+    rows = sampling.sample_with_neighbours(
+        GRAPH.with_edges({}), 1000, np.random.default_rng(0), np.arange(400)
+    )
+    assert len(set(rows)) == 1000 and set(range(400)) <= set(rows)

@@ -38,7 +38,8 @@ def sample_with_neighbours(
     taken &= ~linked
     while room := most - np.count_nonzero(taken):
         if not len(ring):
-            ring = order[~taken[order] & linked[order]][: int(_SEED_SHARE * most) + 1]
+            left = order[~taken[order]]
+            ring = (left[linked[left]] if linked[left].any() else left)[: int(_SEED_SHARE * most) + 1]
         ring = ring[~taken[ring]][:room]
         taken[ring] = True
         ring = _next_ring(graph, ring, taken) if len(ring) < room else ring[:0]
