@@ -19,8 +19,8 @@ from snapstream import Model
 from snapstream.linking.evidence import Triples
 from snapstream.linking.linker import RankedLinks, named_links
 from snapstream.linking.neighbours import as_columns, unit_rows
-from snapstream.linking.ragged import best_of_each
 from snapstream.linking.reading import read_links
+from snapstream.ragged import best_of_each
 from tests.support.needs import ROOT, SHARED_DATA
 from tests.support.samples import names
 from trainer import Graph, train

@@ -4,8 +4,8 @@ import numpy as np
 
 from snapstream.linking.evidence import LinkEvidence, Triples
 from snapstream.linking.index import LinkIndex
-from snapstream.linking.ragged import best_of_each, cells, owners, places
 from snapstream.model.ranking import best_first
+from snapstream.ragged import best_of_each, cells, owners, places
 
 LIKELIEST_KINDS = 8
 _MOST_ROUTES = 64

@@ -9,12 +9,12 @@ from scipy import sparse
 
 from snapstream.linking.index import LinkIndex
 from snapstream.linking.neighbours import Neighbours, as_columns, unit_rows
-from snapstream.linking.ragged import cells
 from snapstream.model import Model
 from snapstream.model.batch import MAX_ER_ROUTES
 from snapstream.model.links import Blend
 from snapstream.model.ranker import EVIDENCE, VOTE_SCALE
 from snapstream.model.rows import Rows, chunks
+from snapstream.ragged import cells
 
 VOTERS = 64
 _UNLINKED_NEIGHBOURS = 8

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from snapstream.linking.neighbours import NeighbourSearch, unit_rows
-from snapstream.linking.ragged import best_of_each, cells, owners, places
 from snapstream.model import Model
 from snapstream.model.rows import Rows, dense
+from snapstream.ragged import best_of_each, cells, owners, places
 
 _CONTEXT_PARTNERS = 6
 _DENSE_UP_TO = 1 << 22  # Cells. A dense table is several times quicker to look up.

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from snapstream.linking.known_entities import MAX_ENTITIES, KnownEntities
-from snapstream.linking.ragged import among
 from snapstream.model.parts import MAX_RELATIONS
+from snapstream.ragged import among
 from snapstream.wire.edges import decode_edges
 from snapstream.wire.graph import decode_block
 from snapstream.wire.records import Fetched, Record

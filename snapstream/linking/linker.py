@@ -13,10 +13,10 @@ from snapstream.errors import InputError
 from snapstream.linking.candidates import LIKELIEST_KINDS, candidates_across_kinds, candidates_by_kind
 from snapstream.linking.evidence import LinkEvidence, Triples, gather_evidence
 from snapstream.linking.index import LinkIndex
-from snapstream.linking.ragged import best_of_each
 from snapstream.model import Model
 from snapstream.model.ranker import Ranker
 from snapstream.model.rows import Rows
+from snapstream.ragged import best_of_each
 from snapstream.wire.links import Link
 
 _DEPTHS = 200, 500  # For one kind of link, a twentieth of the graph, but within these bounds.

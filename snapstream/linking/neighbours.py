@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from snapstream.linking.ragged import owners
 from snapstream.model import Model
 from snapstream.model.rows import Rows, dense
+from snapstream.ragged import owners
 
 _LOW = 2**32 - 1
 

@@ -9,6 +9,7 @@ from snapstream.resolver.contexts import packed, unpacked
 from snapstream.resolver.evidence import Comparer
 from snapstream.resolver.record import ScoredPair, SourceRecord
 from snapstream.resolver.rivals import crowd_similarity
+from snapstream.resolver.sparse_rows import pair_keys, split_keys, unique_keys
 from snapstream.resolver.weights import Weights
 
 
@@ -28,10 +29,8 @@ def score_pairs(
     records, contest, crowd = contest_of(weights, possible, contexts)
     log_odds, evidence = contest.log_odds(weights)[1], contest.evidence
     ids = [record.id for record in records]
-    scored = [
-        ScoredPair(ids[a], ids[b], score)
-        for a, b, score in zip(evidence.a.tolist(), evidence.b.tolist(), log_odds.tolist(), strict=True)
-    ]
+    ends = (map(ids.__getitem__, places.tolist()) for places in (evidence.a, evidence.b))
+    scored = list(map(ScoredPair, *ends, log_odds.tolist()))
     return scored, dict(zip(ids, packed(crowd, *contest.best_rivals(log_odds)), strict=True))
 
 
@@ -42,7 +41,8 @@ def contest_of(
     by_id = {record.id: record for pair in pairs for record in pair}
     places = {id: place for place, id in enumerate(sorted(by_id))}
     records = [by_id[id] for id in places]
-    a, b = np.array(sorted({tuple(sorted((places[x.id], places[y.id]))) for x, y in pairs}), np.int64).T
+    ends = np.array([places[record.id] for pair in pairs for record in pair])
+    a, b = split_keys(unique_keys(pair_keys(ends[::2], ends[1::2])))
     evidence = Comparer.of(records, weights.frequencies).compare(a, b)
     crowd, owners, earlier = unpacked([contexts.get(id, b"") for id in places])
     crowd = np.where(crowd > 0, crowd, crowd_similarity(len(records), a, b, evidence.cosine))

@@ -7,10 +7,12 @@ from scipy import sparse
 from sparse_dot_topn import sp_matmul_topn
 
 from snapstream import progress
+from snapstream.model.rows import Rows
 from snapstream.resolver.profiles import Profiles
 from snapstream.resolver.sparse_rows import (
     best_first,
     pair_keys,
+    ranks_at_ends,
     ranks_within,
     scrambled,
     split_keys,
@@ -56,26 +58,25 @@ def candidate_pairs(
             )
             for source, alone in enumerate(distinct)
         ]
-    wanted = np.array([count for _, _, count in searches])
+    wanted = np.array([count for _, _, count in searches], np.int8)
 
-    keys = [np.zeros(0, np.int64)]
-    for queries, members, count in searches:
-        if len(queries) and len(members):
-            search = _nearest_dense if isinstance(matrix, np.ndarray) else nearest_sparse
-            found = search(matrix[queries], matrix[members], min(count + _SPARE, len(members)))
-            for rows, columns in progress.track(found, "Searching", -(-len(queries) // _CHUNK_ROWS)):
-                keys.append(pair_keys(queries[rows], members[columns]))
-    a, b = split_keys(unique_keys(np.concatenate(keys)))
+    a, b = split_keys(unique_keys(np.concatenate([np.zeros(0, np.int64), *_found_keys(matrix, searches)])))
     possible = (a != b) & ~((sources[a] == sources[b]) & is_distinct[sources[a]])
     a, b = a[possible], b[possible]
 
     cosines = profiles.cosines(a, b)
-    searched = shelves[np.concatenate([b, a])]
-    groups = np.concatenate([a, b]) * len(wanted) + searched
-    order = best_first(groups, np.tile(cosines, 2))
-    near = np.zeros(len(a), bool)
-    near[order[ranks_within(groups[order]) < wanted[searched[order]]] % max(len(a), 1)] = True
+    ranks = ranks_at_ends(a, b, cosines, shelves)
+    near = (ranks[0] < wanted[shelves][b]) | (ranks[1] < wanted[shelves][a])
     return a[near], b[near], cosines[near]
+
+
+def _found_keys(matrix: Rows, searches: list[tuple[np.ndarray, np.ndarray, int]]) -> Iterator[np.ndarray]:
+    search = _nearest_dense if isinstance(matrix, np.ndarray) else nearest_sparse
+    for queries, members, count in searches:
+        if len(queries) and len(members):
+            found = search(matrix[queries], matrix[members], min(count + _SPARE, len(members)))
+            for rows, columns in progress.track(found, "Searching", -(-len(queries) // _CHUNK_ROWS)):
+                yield pair_keys(queries[rows], members[columns])
 
 
 def _word_pairs(words: sparse.csr_array) -> sparse.csr_array:

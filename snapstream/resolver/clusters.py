@@ -1,41 +1,23 @@
 """From scored pairs to entities, honouring verdicts and distinct sources."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 import numpy as np
 from scipy.special import expit
 
 from snapstream.resolver.linkage import average_linkage, components
-from snapstream.resolver.record import THRESHOLD, ScoredPair, SourceRecord, Verdict
+from snapstream.resolver.record import Verdict
 
 LEAST_PROBABILITY = 0.02
 """Less likely pairs make no difference to the clusters, and need not be kept."""
 
 
-def cluster(
-    records: Iterable[SourceRecord],
-    pairs: Iterable[ScoredPair],
-    verdicts: Iterable[Verdict] = (),
-    threshold: float = THRESHOLD,
-) -> list[list[str]]:
-    """The ids in each entity, in order. Pairs and verdicts that name any other record are passed over."""
-    ordered = sorted(records, key=lambda record: record.id)
-    places = {record.id: place for place, record in enumerate(ordered)}
-    scored = {
-        (min(places[pair.a], places[pair.b]), max(places[pair.a], places[pair.b])): pair.log_odds
-        for pair in pairs
-        if pair.a in places and pair.b in places
-    }
-    a, b = np.array(sorted(scored), np.int64).reshape(-1, 2).T
-    log_odds = np.array([scored[key] for key in sorted(scored)], float)
-    answers = placed_verdicts(verdicts, places)
-    originals = first_copies(ordered, answers)
-    labels = cluster_places(originals, distinct_sources(ordered), a, b, log_odds, answers, threshold)
-    members = defaultdict(list)
-    for record, label in zip(ordered, labels.tolist(), strict=True):
-        members[label].append(record.id)
-    return list(members.values())
+class _Sourced(Protocol):
+    @property
+    def source(self) -> str: ...
+    @property
+    def distinct(self) -> bool: ...
 
 
 def cluster_places(
@@ -90,18 +72,18 @@ def placed_verdicts(verdicts: Iterable[Verdict], places: dict[str, int]) -> np.n
     return np.array(sorted(answers), np.int64).reshape(-1, 3)
 
 
-def first_copies(records: Sequence[SourceRecord], answers: np.ndarray) -> np.ndarray:
+def first_copies(records: Sequence[_Sourced], contents: Iterable[bytes], answers: np.ndarray) -> np.ndarray:
     """The place of the first record of its source that says the very same. One with a verdict is its own."""
     judged = set(answers[:, :2].ravel().tolist())
     firsts: dict[tuple[str, bytes], int] = {}
     originals = np.arange(len(records))
-    for place, record in enumerate(records):
-        if not record.distinct and place not in judged and (record.fields or record.vector is not None):
-            originals[place] = firsts.setdefault((record.source, record.content()), place)
+    for place, (record, content) in enumerate(zip(records, contents, strict=True)):
+        if content and not record.distinct and place not in judged:
+            originals[place] = firsts.setdefault((record.source, content), place)
     return originals
 
 
-def distinct_sources(records: Sequence[SourceRecord]) -> np.ndarray:
+def distinct_sources(records: Sequence[_Sourced]) -> np.ndarray:
     """A number for each record's source if that is distinct, or -1."""
     numbers: dict[str, int] = {}
     return np.array(

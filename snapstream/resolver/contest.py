@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from snapstream.ragged import among
 from snapstream.resolver.contexts import RIVAL
 from snapstream.resolver.evidence import Evidence
 from snapstream.resolver.record import SourceRecord
 from snapstream.resolver.rivals import Ranking, after_competition
-from snapstream.resolver.sparse_rows import among
 from snapstream.resolver.table import text_hash
 from snapstream.resolver.weights import Weights
 
@@ -47,7 +47,7 @@ class Contest:
         self._rivals["record"], self._rivals["source"] = ids[other], sources[other]
         self._rivals["similarity"] = np.tile(similarity, 2)
         # A pair that is scored again is not its own rival.
-        others = ~among(owners << 32 | earlier["record"], own << 32 | ids[other])
+        others = ~among(owners << 32 | earlier["record"], np.sort(own << 32 | ids[other]))
         self._rivals, self._owners = np.append(self._rivals, earlier[others]), np.append(own, owners[others])
         groups = np.unique(self._owners << 32 | self._rivals["source"], return_inverse=True)[1]
         self._ranking = Ranking.of(groups, self._rivals["similarity"])

@@ -6,6 +6,7 @@ import numpy as np
 
 RIVAL = np.dtype([("record", "<u4"), ("source", "<u4"), ("similarity", "<f4"), ("log_odds", "<f4")])
 """One of the record's two best candidates in a source. Its id and its source are hashed."""
+NO_CONTEXT = bytes(4)
 
 
 def packed(crowd: np.ndarray, owners: np.ndarray, rivals: np.ndarray) -> list[bytes]:
@@ -21,6 +22,6 @@ def packed(crowd: np.ndarray, owners: np.ndarray, rivals: np.ndarray) -> list[by
 
 def unpacked(contexts: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Undoes `packed`. An empty context has no crowd and no rivals."""
-    crowd = np.frombuffer(b"".join(context[:4] or bytes(4) for context in contexts), "<f4")
+    crowd = np.frombuffer(b"".join(context[:4] or NO_CONTEXT for context in contexts), "<f4")
     owners = np.arange(len(contexts)).repeat([len(context) // RIVAL.itemsize for context in contexts])
     return crowd, owners, np.frombuffer(b"".join(context[4:] for context in contexts), RIVAL)

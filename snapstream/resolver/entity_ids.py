@@ -1,37 +1,37 @@
 """Entity ids that last through merges and splits."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 
 def stable_ids(
-    clusters: Sequence[Sequence[str]],
-    entity_of: Mapping[str, str],
-    age: Callable[[str], Any],
-    new_id: Callable[[str], str],
+    clusters: np.ndarray,
+    entities: Sequence[str | None],
+    oldest_first: Sequence[int],
+    new_ids: Callable[[list[int]], list[str]],
 ) -> list[str]:
-    """An entity id for each cluster of record ids.
+    """Each record's entity id, given its cluster and the entity that it had, if any.
 
-    The larger entity keeps its id in a merge, the largest part in a split, and the older on a tie.
-    `entity_of` gives the entity that a record had, and `clusters` must hold every live record of those
-    entities. `age` orders records, oldest first. `new_id` makes an id from a cluster's oldest record; it
-    must not return one that is in use.
+    The larger entity keeps its id in a merge, the largest part in a split, and the older on a tie. All live
+    records of those entities must be given. `new_ids` makes an id from each further cluster's oldest record;
+    it must not return one that is in use.
     """
-    claims = []
-    for number, members in enumerate(clusters):
-        known = sorted((age(member), member) for member in members if member in entity_of)
-        oldest = {entity_of[member]: (born, member) for born, member in reversed(known)}
-        shares = Counter(entity_of[member] for _, member in known)
-        claims += [(-share, oldest[entity], number, entity) for entity, share in shares.items()]
+    cluster_of = clusters.tolist()
+    oldest: dict[int, int] = {}
+    shares: dict[tuple[int, str], int] = defaultdict(int)
+    for place in oldest_first:
+        oldest.setdefault(cluster_of[place], place)
+        if entity := entities[place]:
+            shares[cluster_of[place], entity] -= 1
 
     kept: dict[int, str] = {}
     taken = set()
-    for _, _, number, entity in sorted(claims):
-        if number not in kept and entity not in taken:
-            kept[number] = entity
+    for cluster, entity in sorted(shares, key=shares.__getitem__):
+        if cluster not in kept and entity not in taken:
+            kept[cluster] = entity
             taken.add(entity)
-    return [
-        kept[number] if number in kept else new_id(min(members, key=lambda member: (age(member), member)))
-        for number, members in enumerate(clusters)
-    ]
+    further = [cluster for cluster in oldest if cluster not in kept]
+    kept.update(zip(further, new_ids([oldest[cluster] for cluster in further]), strict=True))
+    return [kept[cluster] for cluster in cluster_of]

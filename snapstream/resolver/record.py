@@ -21,8 +21,10 @@ class SourceRecord(msgspec.Struct, frozen=True, eq=False, gc=False):
     indices: np.ndarray | None = None  # The columns of a sparse vector's values.
 
     def content(self) -> bytes:
-        """Equal for records that say the very same thing."""
+        """Equal for records that say the very same thing, and empty for one that says nothing."""
         if self.vector is None:
+            if not self.fields:
+                return b""
             try:
                 return msgspec.msgpack.encode(self.fields, order="sorted", enc_hook=str)
             except (TypeError, ValueError, OverflowError):  # Such as an integer of 20 digits.

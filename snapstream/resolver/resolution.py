@@ -8,6 +8,7 @@ from scipy.special import logit
 from threadpoolctl import threadpool_limits
 
 from snapstream.errors import InputError
+from snapstream.ragged import among
 from snapstream.resolver import contexts
 from snapstream.resolver.candidates import candidate_pairs
 from snapstream.resolver.clusters import (
@@ -22,7 +23,7 @@ from snapstream.resolver.learning import Sources, counted, exclusive_sources, le
 from snapstream.resolver.linkage import components
 from snapstream.resolver.record import THRESHOLD, ScoredPair, SourceRecord, Verdict
 from snapstream.resolver.rivals import crowd_similarity
-from snapstream.resolver.sparse_rows import among, pair_keys, split_keys, unique_keys
+from snapstream.resolver.sparse_rows import pair_keys, split_keys, unique_keys
 from snapstream.resolver.teaching import most_instructive
 from snapstream.resolver.weights import Weights
 
@@ -77,7 +78,7 @@ def _resolve(
     everyone: list[SourceRecord], verdicts: np.ndarray, threshold: float, ignore: list[str]
 ) -> Resolution:
     # 1. Exact copies are compared, and counted, as one record.
-    originals = first_copies(everyone, verdicts)
+    originals = first_copies(everyone, map(SourceRecord.content, everyone), verdicts)
     kept, row_of, times = np.unique(originals, return_inverse=True, return_counts=True)
     records, copied = [everyone[place] for place in kept], np.flatnonzero(times > 1)
     sources = Sources(records)
@@ -93,7 +94,7 @@ def _resolve(
     evidence += comparer.compare(*split_keys(further))
     answers = np.full(len(evidence), np.nan)
     for same in (0, 1):
-        answers[among(pair_keys(evidence.a, evidence.b), judged[verdicts[:, 2] == same])] = same
+        answers[among(pair_keys(evidence.a, evidence.b), np.sort(judged[verdicts[:, 2] == same]))] = same
 
     # 3. Weights, and scores.
     contest = Contest(records, evidence, lone, crowd)
@@ -140,5 +141,5 @@ def _unsettled(a: np.ndarray, b: np.ndarray, verdicts: np.ndarray, count: int) -
     """Marks the pairs whose answer does not follow from the verdicts."""
     same, different = verdicts[verdicts[:, 2] == 1], verdicts[verdicts[:, 2] == 0]
     groups = components(count, same[:, 0], same[:, 1])
-    apart = pair_keys(groups[different[:, 0]], groups[different[:, 1]])
+    apart = np.sort(pair_keys(groups[different[:, 0]], groups[different[:, 1]]))
     return (groups[a] != groups[b]) & ~among(pair_keys(groups[a], groups[b]), apart)

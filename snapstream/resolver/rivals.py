@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from snapstream.resolver.candidates import NEAREST
-from snapstream.resolver.sparse_rows import best_first, ranks_within
+from snapstream.resolver.sparse_rows import best_first, ranks_at_ends, ranks_within
 
 _RIVAL_WEIGHT = 1.5  # Above 1, so that neither of two equal rivals comes close to even odds.
 _ROUNDS = 5
@@ -44,12 +44,12 @@ def crowd_similarity(
     count: int, a: np.ndarray, b: np.ndarray, cosine: np.ndarray, rank: int = NEAREST
 ) -> np.ndarray:
     """Each record's cosine with its neighbour of that rank, its last if it has nearly as many, or 0."""
-    ends, cosines = np.concatenate([a, b]), np.tile(cosine, 2)
-    sizes = np.bincount(ends, minlength=count)
-    enough = np.flatnonzero(sizes >= 0.4 * rank)
+    sizes = np.bincount(a, minlength=count) + np.bincount(b, minlength=count)
+    wanted = np.where(sizes >= 0.4 * rank, np.minimum(sizes, rank) - 1, -1).astype(np.int32)
     crowd = np.zeros(count, np.float32)
-    places = (np.cumsum(sizes) - sizes + np.minimum(sizes, rank) - 1)[enough]
-    crowd[enough] = cosines[best_first(ends, cosines)[places]]
+    for ends, ranks in zip((a, b), ranks_at_ends(a, b, cosine, np.zeros(count, int)), strict=True):
+        chosen = np.flatnonzero(ranks == wanted[ends])
+        crowd[ends[chosen]] = cosine[chosen]
     return crowd
 
 

@@ -5,7 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
+from snapstream.ragged import places
+
 _CHUNK_VALUES = 1 << 19  # Copies of this many values stay in the processor's cache.
+_RANKED_AT_ONCE = 1 << 17  # Records. Sorting takes several times the memory of their pairs.
 
 
 def with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
@@ -52,13 +55,7 @@ def split_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def unique_keys(keys: np.ndarray) -> np.ndarray:
     """As np.unique, which hashes large integers several times slower than this sorts them."""
     keys = np.sort(keys)
-    return keys[np.diff(keys, prepend=-1) != 0]
-
-
-def among(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """As np.isin, for the same reason. No key may be negative."""
-    others = np.sort(np.append(others, -1))
-    return others[others.searchsorted(keys, "right") - 1] == keys
+    return np.append(keys[:1], keys[1:][keys[1:] != keys[:-1]])
 
 
 def scrambled(keys: np.ndarray) -> np.ndarray:
@@ -70,8 +67,7 @@ def scrambled(keys: np.ndarray) -> np.ndarray:
 
 def ranks_within(groups: np.ndarray) -> np.ndarray:
     """Each item's place in its run of equal, sorted group numbers."""
-    sizes = np.bincount(groups)
-    return np.arange(len(groups)) - (np.cumsum(sizes) - sizes)[groups]
+    return places(np.bincount(groups))
 
 
 def best_first(groups: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -79,3 +75,15 @@ def best_first(groups: np.ndarray, scores: np.ndarray) -> np.ndarray:
     bits = np.asarray(scores, np.float32).view(np.int32).astype(np.int64)
     rising = np.where(bits < 0, ~bits, bits + (1 << 31))  # Integers that sort as the floats do.
     return np.argsort(groups.astype(np.int64) << 32 | (0xFFFFFFFF - rising), kind="stable")
+
+
+def ranks_at_ends(a: np.ndarray, b: np.ndarray, scores: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """2 x pairs: a pair's rank among each record's pairs with records of the other one's kind."""
+    ends, kind_count = np.concatenate([a, b], dtype=np.int32), kinds.max(initial=0) + 1
+    ranks = np.empty(len(ends), np.int32)
+    for start in range(0, len(kinds), _RANKED_AT_ONCE):
+        here = np.flatnonzero((start <= ends) & (ends < start + _RANKED_AT_ONCE))
+        groups = (ends[here] - start) * kind_count + kinds[ends[here - len(a)]]
+        order = best_first(groups, scores.take(here, mode="wrap"))
+        ranks[here[order]] = ranks_within(groups[order])
+    return ranks.reshape(2, -1)

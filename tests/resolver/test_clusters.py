@@ -3,14 +3,15 @@
 from contextlib import suppress
 from itertools import combinations, count, pairwise
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from snapstream.resolver.clusters import cluster
 from snapstream.resolver.contradictions import ContradictionError, VerdictGraph
 from snapstream.resolver.entity_ids import stable_ids
 from snapstream.resolver.record import ScoredPair, SourceRecord, Verdict
+from tests.resolver.clustering import cluster
 
 IDS = list("abcdefghi")
 two_ids = st.sampled_from(list(combinations(IDS, 2)))
@@ -107,7 +108,14 @@ def new_ids(clusters, old):
     """Records are older the earlier their letter."""
     numbers = count()
     entities = {id: entity for entity, members in old.items() for id in members}
-    return stable_ids(clusters, entities, ord, lambda _: f"new{next(numbers)}")
+    ids, labels = zip(*sorted(entity_of(clusters).items()), strict=True)
+    found = stable_ids(
+        np.array(labels),
+        [entities.get(id) for id in ids],
+        range(len(ids)),
+        lambda oldest: [f"new{next(numbers)}" for _ in oldest],
+    )
+    return [found[ids.index(members[0])] for members in clusters]
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,11 @@ from snapstream.errors import InputError, ModelError
 from snapstream.resolver import candidates
 from snapstream.resolver.accuracy import evaluate_records, pair_scores
 from snapstream.resolver.arrivals import score_pairs
-from snapstream.resolver.clusters import cluster
 from snapstream.resolver.explanation import explain
 from snapstream.resolver.record import SourceRecord, Verdict
 from snapstream.resolver.resolution import resolve_records
 from snapstream.resolver.weights import Weights
+from tests.resolver.clustering import cluster
 from tests.resolver.made_up import Maker, as_source
 from tests.support.needs import SHARED_DATA, need
 

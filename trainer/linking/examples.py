@@ -8,9 +8,9 @@ import numpy as np
 from snapstream.linking.candidates import candidates_by_kind
 from snapstream.linking.evidence import LinkEvidence, Triples
 from snapstream.linking.linker import Linker
-from snapstream.linking.ragged import among, best_of_each, places
 from snapstream.model import Model
 from snapstream.model.ranker import Ranker
+from snapstream.ragged import among, best_of_each, places
 from trainer.graph.graph import Graph
 from trainer.link_routes.counting import count_links
 from trainer.link_routes.held_links import HeldLinks, held_links

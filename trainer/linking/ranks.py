@@ -8,8 +8,8 @@ import numpy as np
 from snapstream.linking.candidates import candidates_by_kind
 from snapstream.linking.linker import Linker
 from snapstream.linking.neighbours import as_columns, unit_rows
-from snapstream.linking.ragged import among, best_of_each
 from snapstream.model.rows import Rows
+from snapstream.ragged import among, best_of_each
 from trainer.link_routes.held_links import HeldLinks
 
 _OTHERS = 100

@@ -7,6 +7,7 @@ from scipy.special import logit
 
 from snapstream.resolver.arrivals import score_pairs
 from snapstream.resolver.clusters import LEAST_PROBABILITY
+from snapstream.resolver.contexts import NO_CONTEXT
 from snapstream.resolver.service.ingest import is_version
 from snapstream.resolver.service.join import JoinedArrival
 from snapstream.resolver.service.store import DECIDED, DELETED, WAITING, ResolverStore, StoredRecord
@@ -69,7 +70,8 @@ def _score(
         return []
     records = dict(zip(involved, store.source_records(involved.values()), strict=True))
     both = [(records[a], records[b]) for a, b in pairs]
-    scored, contexts = score_pairs(weights, both, store.contexts(involved.values()))
+    known = store.contexts(involved.values())
+    scored, contexts = score_pairs(weights, both, known)
     rows = {each.id: each.row for each in involved.values()}
     least, strong = logit([min(LEAST_PROBABILITY, threshold), threshold]).tolist()
     kept = [
@@ -78,7 +80,9 @@ def _score(
         if each.log_odds >= least
     ]
     store.put_pairs(kept)
-    store.put_contexts((rows[name], context) for name, context in contexts.items())
+    store.put_contexts(
+        (rows[name], new) for name, new in contexts.items() if new != known.get(name, NO_CONTEXT)
+    )
     return [row for a, b, log_odds in kept if log_odds > strong for row in (a, b)]
 
 

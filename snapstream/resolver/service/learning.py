@@ -125,7 +125,10 @@ class Learning(Closing):
         earlier = store.pairs_from(rows)
         named = store.by_row({*rows, *(b for _, b, _ in chain(earlier, result.pairs))})
         fresh = {each.row: each for each in named if each.state != DELETED and each.change <= self.covered}
-        store.drop_pairs(each for each in earlier if each[0] in fresh and each[1] in fresh)
+        kept = {each[:2] for each in result.pairs}
+        store.drop_pairs(
+            each for each in earlier if each[:2] not in kept and each[0] in fresh and each[1] in fresh
+        )
         store.put_pairs(each for each in result.pairs if each[0] in fresh and each[1] in fresh)
         store.put_contexts(each for each in result.contexts if each[0] in fresh)
 

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterable
 from contextlib import ExitStack
 from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 
 from snapstream.closing import Closing
@@ -37,6 +38,8 @@ _INPUTS = ("er", "matches", "verdicts")
 _POLL_SECONDS = 0.05
 _DECIDE_SECONDS = 0.08
 """Scoring has a fixed cost of some milliseconds, so amid a stream, arrivals gather for this long."""
+_BATCH_BYTES = 64 << 20
+"""Of a backlog on `matches`. The more arrivals are decided together, the more records they share."""
 _SAVE_SECONDS = 0.2
 _HANDOVER_SECONDS = 1
 """Time for a resolver that still runs elsewhere to read the new claim, and stop."""
@@ -169,13 +172,12 @@ class ResolverService(Closing):
         if not self._learning.has_results:
             time.sleep(max(0, self._decided + _DECIDE_SECONDS - time.monotonic()))
         before = self._positions()
-        fetch = self._others.poll(0 if self._learning.has_results else _POLL_SECONDS)
+        parts, fetch = self._read_others()
         if (last_claim(_records(self._of("resolver", fetch))) or self._claim) != self._claim:
             raise SettingsError(
                 "Another resolver has started on these topics, so this one stops; run only one."
             )
         self._learning.leave_out(self._watcher.ignored)
-        parts = decode_parts(_records(self._of("matches", fetch)))
         self._take_er(self._er.poll(0), before)
         self._wait_for_er(parts, before)
         rows = self._take_verdicts(self._of("verdicts", fetch))
@@ -196,6 +198,21 @@ class ResolverService(Closing):
         elif now - self._saved > _SAVE_SECONDS or rows:
             self._save()
         self._write()
+
+    def _read_others(self) -> tuple[list[Part], list[Fetched]]:
+        """What has come on `matches`, and the fetches of the other topics."""
+        parts, others, size = [], [], 0
+        ends, timeout = self._watcher.ends["matches"], 0 if self._learning.has_results else _POLL_SECONDS
+        while fetch := self._others.poll(timeout):
+            answers = list(_records(self._of("matches", fetch)))
+            parts += decode_parts(answers)
+            others += [each for each in fetch if each.topic != self._topic("matches")]
+            size, timeout = size + sum(len(each.value or b"") for each in answers), _POLL_SECONDS
+            if size > _BATCH_BYTES or all(
+                self._others.positions.get(key, end) >= end for key, end in ends.items()
+            ):
+                break
+        return parts, others
 
     def _decide(self, arrivals: dict[str, JoinedArrival], before: Offsets) -> list[int]:
         if not arrivals:
@@ -223,9 +240,10 @@ class ResolverService(Closing):
             RECORDS_IN.labels(name).inc(sum(len(each.records) for each in found))
         return found
 
-    def _take_er(self, fetch: list[Fetched], before: Offsets) -> None:
+    def _take_er(self, fetch: list[Fetched], before: Offsets) -> list[StoredRecord]:
+        """Returns the new versions."""
         if not fetch:
-            return
+            return []
         arrivals, members, deleted = self._ingest(fetch)
         for record in chain(members, deleted):
             self._join.forget(record.id)
@@ -236,20 +254,20 @@ class ResolverService(Closing):
         if members:
             alone = {each.id: JoinedArrival(unpack_origin(each.origin), 0, before) for each in members}
             self._table.regroup(self._decide(alone, before))
+        return arrivals + members + deleted
 
     def _wait_for_er(self, versions: Iterable[Part | PartCandidate], before: Offsets) -> None:
         """A matcher has read all that it names from `er`, so it is there, unless it was compacted away."""
-        named = {(each.id, each.origin) for each in versions}
-        ends = None
-        while named:
-            stored = self._store.by_id({name for name, _ in named})
-            named = {(name, origin) for name, origin in named if is_ahead(origin, stored.get(name))}
-            if not named or (ends and self._er.reached(ends)):
-                return
+        named = dict(sorted({(each.id, each.origin) for each in versions}, key=itemgetter(1)))
+        stored, ends = self._store.by_id(named), None
+        named = {name: origin for name, origin in named.items() if is_ahead(origin, stored.get(name))}
+        while named and not (ends and self._er.reached(ends)):
             if fetch := self._er.poll(_POLL_SECONDS):
-                self._take_er(fetch, before)
+                for record in self._take_er(fetch, before):
+                    if record.id in named and not is_ahead(named[record.id], record):
+                        del named[record.id]
                 self._turned = time.monotonic()
-            if ends is None and (not fetch or self._positions() != before):
+            if named and ends is None and (not fetch or self._positions() != before):
                 ends = self._cluster.offsets("er")
                 self._follow_partitions(ends)
 

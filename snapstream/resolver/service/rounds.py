@@ -16,7 +16,7 @@ from snapstream.resolver.resolution import Resolution, resolve_records
 from snapstream.resolver.service.children import take_orders
 from snapstream.resolver.service.store import DELETED, Pair, ResolverStore, StoredRecord
 
-_SLICE_RECORDS = 250
+_SLICE_RECORDS = 500
 """The resolver takes in so many between two fetches."""
 
 

@@ -119,10 +119,10 @@ class ResolverStore(Closing):
     def query(self, sql: str, *parameters: Any) -> list[Any]:
         return self._db.execute(sql, parameters).fetchall()
 
-    def _among(self, sql: str, values: Iterable[Any]) -> Iterator[Any]:
+    def _among(self, sql: str, values: Iterable[Any], *further: Any) -> Iterator[Any]:
         remaining = iter(values)
         while chunk := list(islice(remaining, _MAX_PARAMETERS)):
-            yield from self._db.execute(sql.format(",".join("?" * len(chunk))), chunk).fetchall()
+            yield from self._db.execute(sql.format(",".join("?" * len(chunk))), [*chunk, *further]).fetchall()
 
     def note(self, name: str, default: Any = None) -> Any:
         for (value,) in self.query("SELECT value FROM notes WHERE name = ?", name):
@@ -215,6 +215,11 @@ class ResolverStore(Closing):
     def pairs_from(self, rows: Iterable[int]) -> list[Pair]:
         """Those whose lesser row is one of these."""
         return list(self._among("SELECT * FROM pairs WHERE a IN ({})", rows))
+
+    def paired_before(self, rows: Iterable[int], least: float) -> set[int]:
+        """The lesser rows that have a pair with one of these, at higher log odds."""
+        found = self._among("SELECT DISTINCT a FROM pairs WHERE b IN ({}) AND log_odds > ?", rows, least)
+        return {row for (row,) in found}
 
     def pairs_of(self, rows: Collection[int]) -> set[Pair]:
         return {*self.pairs_from(rows), *self._among("SELECT * FROM pairs WHERE b IN ({})", rows)}
