@@ -11,7 +11,7 @@ from trainer.evaluation.scores import accuracy
 from trainer.graph.folder import load_labels
 from trainer.graph.generator import Relation, generate, skewed_relations
 from trainer.graph.graph import Graph
-from trainer.teachers.auto import AutoTeacher, study
+from trainer.teachers.auto import AutoTeacher
 from trainer.teachers.auto.partitions import consensus, merge_and_split
 from trainer.teachers.auto.ridge import fit_ridge
 
@@ -50,9 +50,8 @@ def test_isolated_entities_do_not_become_a_community():
     assert taught(graph, planted)[0] > by_features(graph, planted) + 0.15
 
 
-def test_many_communities_are_taught_by_votes(monkeypatch):
-    monkeypatch.setattr(study, "_MOST_CELLS", 0)
-    graph, planted = generate(6_000, 40, skewed_relations(30, 40_000), separation=4.5)
+def test_many_communities_are_taught_by_votes():
+    graph, planted = generate(13_000, 130, skewed_relations(30, 100_000), separation=5)
     score, weights = taught(graph, planted)
     assert score > 0.95 > 0.85 > by_features(graph, planted)
     assert weights["r09"] < weights["r08"] / 10  # Of like size, but one is noise.

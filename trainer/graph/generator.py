@@ -57,12 +57,11 @@ def generate(
     seated = rng.permutation(entities).astype(np.int32)
     planted = np.empty(entities, dtype=np.int64)
     planted[seated] = np.arange(entities) % communities
-    rows = _draw_features(planted, communities, features, separation, rng)
-    edges = {
-        name: _draw_edges(relations[name], seated, communities, 1 + index % (communities - 1), rng)
-        for index, name in enumerate(sorted(relations))
-    }
-    return Graph(rows, edges), planted
+    graph = Graph(_draw_features(planted, communities, features, separation, rng))
+    for index, name in enumerate(sorted(relations)):  # One at a time, since a graph copies its edges.
+        edges = _draw_edges(relations[name], seated, communities, 1 + index % (communities - 1), rng)
+        graph.relations |= graph.with_edges({name: edges}).relations
+    return graph, planted
 
 
 def skewed_relations(count: int, edges: int, seed: int = 0) -> dict[str, Relation]:

@@ -51,12 +51,15 @@ class Context:
         """Own and predicted vectors, added. Each pass reads the last one's result, and so sees further."""
         blended = own
         for _ in range(_PASSES if self._hops else 0):
-            blended = self._level(own + self._predict(own, blended, rng))
+            width = min(_MOST_PREDICTORS, max(len(own), 192)) // (len(self._hops) + len(self._paths))
+            # In steps, since each array is as large as the features, and this is where memory peaks.
+            blended = np.ascontiguousarray(blended[:, :width])
+            blended = self._predict(own, blended, rng)
+            blended += own
+            blended = self._level(blended)
         return blended
 
     def _predict(self, own: np.ndarray, heard: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        width = min(_MOST_PREDICTORS, max(len(own), 192)) // (len(self._hops) + len(self._paths))
-        heard = np.ascontiguousarray(heard[:, :width])
         means = self.means(heard)
 
         def predictors(rows: np.ndarray | slice) -> np.ndarray:
@@ -71,11 +74,14 @@ class Context:
         seen, wanted = predictors(rows), own[rows]
         ridge = fit_ridge(seen, wanted)
         trust = min(1.0, ridge.explained / _CONVINCING)
-        parts = [seen] if len(rows) == len(own) else map(predictors, spans(len(own), _SAMPLE))
-        said = np.vstack([ridge.predict(part) for part in parts])
+        said, squares = np.empty_like(own), np.empty((len(own), 1), own.dtype)
+        for span in spans(len(own), _SAMPLE):
+            said[span] = ridge.predict(seen if len(rows) == len(own) else predictors(span))
+            squares[span] = np.square(said[span]).sum(axis=1, keepdims=True)
+        said *= trust
         # Near unit length, but a faint prediction stays faint: an isolated entity's is only the intercept.
-        squares = np.square(said).sum(axis=1, keepdims=True)
-        return trust * said / np.sqrt(squares + _FAINT * squares.mean() + TINY)
+        said /= np.sqrt(squares + _FAINT * squares.mean() + TINY)
+        return said
 
 
 def _averaging(channels: list[Channel], total: int) -> sparse.csr_array:

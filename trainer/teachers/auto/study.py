@@ -15,9 +15,7 @@ from trainer.teachers.auto.evidence import Position, Words
 from trainer.teachers.auto.features import DIMENSIONS, read_features
 from trainer.teachers.auto.refinement import Refiner
 from trainer.teachers.auto.ridge import fit_ridge
-from trainer.teachers.interface import are_fine
 
-_MOST_CELLS = 40_000_000
 _SIZE_WEIGHT = 0.6
 # A size counts in full once this share of its variance is foretold.
 _TELLING = 0.1
@@ -36,9 +34,6 @@ class Study:
     def cells(self, count: int) -> int:
         """The work in a round of EM: a score for each community, from each entity and channel of it."""
         return count * (len(self.features.vectors) + sum(len(channel.rows) for channel in self.channels))
-
-    def fits_in_beliefs(self, count: int) -> bool:
-        return not are_fine(count, len(self.features.vectors)) or self.cells(count) <= _MOST_CELLS
 
     def shape(self, count: int, width: int = DIMENSIONS) -> np.ndarray:
         """The first `width` feature components with what edges say of them, cut down to suit `count`."""

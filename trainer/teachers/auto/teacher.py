@@ -20,6 +20,8 @@ from trainer.teachers.interface import Lesson, are_fine
 _STARTS = ((128, False), (128, True), (96, False), (96, True), (64, False), (64, True))
 _CELLS_FOR_MORE_STARTS = 12_000_000
 _CELLS_A_CHANNEL = 20_000  # Even the smallest costs this much time, in Python's overhead.
+_MOST_FOR_BELIEFS = 128
+"""Communities. EM's work grows with the square of their number, so more are found by votes."""
 _ROUNDS = 10
 _GUIDED_ROUNDS = 2
 _GUIDE_WEIGHT = 3
@@ -61,7 +63,7 @@ def _unguided(study: Study, count: int) -> Outcome:
     if study.features.words is not None and not study.channels and are_fine(count, len(own)):
         # Without edges there is nothing to weigh, and settling improves fine communities more than EM does.
         return k_means(own, count, study.rng), np.zeros(0)
-    if not study.fits_in_beliefs(count):
+    if count > _MOST_FOR_BELIEFS:
         start = k_means(study.points(count), count, study.rng)
         return vote(own, study.channels, start, count, free=np.ones(len(own), dtype=bool))
     runs = []
@@ -90,7 +92,7 @@ def _spread_types(study: Study, guide: Guide) -> Outcome:
     own, points = study.features.vectors, study.points(guide.count)
     coarse = study.with_sizes(study.features.level(own[:, : 2 * guide.count]))
     leaning = guide.leaning([own, coarse, points], study.rng)
-    if not study.fits_in_beliefs(guide.count):
+    if guide.count > _MOST_FOR_BELIEFS:
         return vote(own, study.channels, leaning.argmax(axis=1), guide.count, guide.free)
     beliefs, gains = study.refiner.refine(softmax(leaning), points, _GUIDED_ROUNDS, _GUIDE_WEIGHT * leaning)
     return beliefs.argmax(axis=1), gains

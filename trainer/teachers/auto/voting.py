@@ -1,4 +1,4 @@
-"""Refinement for graphs too large for a belief about each entity and community.
+"""Refinement for communities that are too many for each entity to have a belief about each.
 
 Each entity has one community, and each channel's table keeps only the cells that chance cannot explain.
 A round then costs one pass over the features and one over the edges, however many relations there are.
