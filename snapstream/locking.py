@@ -5,15 +5,16 @@ from pathlib import Path
 from typing import IO
 
 from snapstream.errors import SettingsError
+from snapstream.saving import make_state_folder
 
 
 def lock_folder(folder: Path, role: str) -> IO[str]:
     """Makes the folder if need be. The lock is held until the file is closed."""
+    make_state_folder(folder)
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = (folder / "lock").open("w")
     except OSError as error:
-        raise SettingsError(f"Cannot use the state folder {folder}: {error.strerror}.") from None
+        raise SettingsError(f"Cannot lock the state folder {folder}: {error.strerror}.") from None
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -37,6 +37,15 @@ def cells(matrix: Rows | sparse.csc_array, rows: np.ndarray, columns: np.ndarray
     return matrix[rows, columns] if len(rows) else np.empty(0, matrix.dtype)
 
 
+def numbered(values: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values, all under `limit`, and each value's place among them. It needs no sort."""
+    numbers = np.empty(limit, np.int32)
+    numbers[values] = every = np.arange(len(values), dtype=np.int32)
+    distinct = values[numbers[values] == every]
+    numbers[distinct] = every[: len(distinct)]
+    return distinct, numbers[values]
+
+
 def among(values: np.ndarray, rising: np.ndarray) -> np.ndarray:
     """`np.isin`, for a second array that is sorted already."""
     if not len(rising):

@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all."""
+"""Making a private folder, and writing a file whole or not at all."""
 
 import os
 from collections.abc import Iterator
@@ -7,7 +7,14 @@ from pathlib import Path
 from secrets import token_hex
 from typing import BinaryIO
 
-from snapstream.errors import InputError
+from snapstream.errors import InputError, SettingsError
+
+
+def make_state_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise SettingsError(f"Cannot use the state folder {folder}: {error.strerror}.") from None
 
 
 @contextmanager

@@ -2,9 +2,11 @@
 
 import logging
 import time
+from bisect import bisect_left
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import attrgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -44,6 +46,8 @@ class _Reading:
     next_offset: int | None
     """Known only where it went on from a snapshot."""
     communities: Communities | None = None
+    first_time: float = 0
+    """Of the first record that the group had not read, in milliseconds."""
 
 
 class ErConsumer(Consumer[Arrival]):
@@ -104,7 +108,7 @@ class ErConsumer(Consumer[Arrival]):
         reading = self._readings[share]
         if reading.next_offset is not None and self._snapshots:
             # The records that compaction took may have removed members that the snapshot holds.
-            if records[-1].offset + 1 - reading.next_offset != len(records):
+            if _missing(records, reading.next_offset):
                 self._snapshots.drop(share.key.partition)
                 raise _Compacted
             reading.next_offset = records[-1].offset + 1
@@ -113,7 +117,7 @@ class ErConsumer(Consumer[Arrival]):
         assert reading.communities
         self._check_nothing_missed(share, records)
         reading.communities.space = self._space
-        news = reading.communities.read(records, first_new=share.finished)
+        news = reading.communities.read(records, share.finished, reading.first_time)
         return news if self._deletes else [each for each in news if not each.deleted]
 
     def _between_fetches(self) -> None:
@@ -157,26 +161,33 @@ class ErConsumer(Consumer[Arrival]):
         all_ends = self._cluster.offsets("er")
         ends = {share.key: all_ends[share.key] for share in shares}
         deleted: dict[Partition, dict[str, Origin]] = {share.key: {} for share in shares}
+        first_times: dict[Partition, int] = {}
         with Reader(
             self._connection, {share.key: share.finished for share in shares}, thins_probes=True
         ) as reader:
             for topic, number, records in reader.past(ends):
                 found = deleted[Partition(topic, number)]
+                first_times.setdefault(Partition(topic, number), records[0].timestamp)
                 for delete in filter(None, (decode_er(each, 0) for each in records if is_delete(each))):
                     found[delete.id] = max(delete.origin, found.get(delete.id, delete.origin))
         for share in shares:
             reading = self._readings[share]
             reading.communities = Communities(self._space, deleted[share.key])
+            reading.first_time = first_times.get(share.key, 1000 * time.time())
             if reading.snapshot:
                 reading.communities.restore(reading.snapshot.state)
                 reading.snapshot = None
 
     def _check_nothing_missed(self, share: Share, records: list[Record]) -> None:
-        """Nothing but compaction leaves gaps in the offsets of `er`."""
-        unread = sum(record.offset >= share.finished for record in records)
-        if unread and (missed := records[-1].offset + 1 - share.finished - unread):
+        if missed := _missing(records, share.finished):
             log.error(
                 "Compaction removed %d records of %s partition %d before this group read them, so some "
                 "arrivals were not matched there. Keep consumers within min.compaction.lag.ms.",
                 *(missed, *share.key),
             )
+
+
+def _missing(records: list[Record], first: int) -> int:
+    """How many offsets from `first` to the last record's hold none. On `er`, only compaction leaves gaps."""
+    present = len(records) - bisect_left(records, first, key=attrgetter("offset"))
+    return max(0, records[-1].offset + 1 - first - present)

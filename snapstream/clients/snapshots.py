@@ -7,9 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from snapstream.errors import InputError, SettingsError
+from snapstream.errors import InputError
 from snapstream.matching.communities import CommunitiesState
-from snapstream.saving import written_whole
+from snapstream.saving import make_state_folder, written_whole
+from snapstream.wire.parsing import pack
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +23,12 @@ class Snapshot(msgspec.Struct):
     """The identity of `er`."""
     offset: int
     """The state holds every record below it."""
-    state: CommunitiesState
+    packed: msgspec.Raw = msgspec.field(name="state")
+
+    @property
+    def state(self) -> CommunitiesState:
+        """Unpacked only when it is due, so that one partition's waste makes room for the next."""
+        return msgspec.msgpack.decode(self.packed, type=CommunitiesState)
 
 
 class Snapshots:
@@ -30,10 +36,7 @@ class Snapshots:
 
     def __init__(self, folder: Path, topic: str) -> None:
         self._folder, self._topic = folder, topic
-        try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        except OSError as error:
-            raise SettingsError(f"Cannot use the state folder {folder}: {error.strerror}.") from None
+        make_state_folder(folder)
 
     def load(self, partition: int) -> Snapshot | None:
         try:
@@ -45,7 +48,7 @@ class Snapshots:
         return found if is_sound and (found.format, found.topic) == (_FORMAT, self._topic) else None
 
     def save(self, partition: int, offset: int, state: CommunitiesState) -> None:
-        packed = msgspec.msgpack.encode(Snapshot(_FORMAT, self._topic, offset, state))
+        packed = pack(Snapshot(_FORMAT, self._topic, offset, msgspec.Raw(pack(state))))
         try:
             with written_whole(self._path(partition)) as file:
                 file.writelines([zlib.crc32(packed).to_bytes(4), packed])

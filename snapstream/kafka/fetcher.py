@@ -30,6 +30,7 @@ _SETTINGS = {
     "enable.partition.eof": True,
     "fetch.max.bytes": 8 << 20,
     "queued.max.messages.kbytes": 16 << 10,
+    "queued.min.messages": 2 * _MAX_RECORDS,
     "fetch.queue.backoff.ms": 5,
     # A partition that starts while a request is out waits for its answer.
     "fetch.wait.max.ms": 100,

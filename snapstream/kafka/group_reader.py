@@ -54,6 +54,8 @@ class GroupReader(Fetcher):
         start: Callable[[Share], int] = lambda share: share.finished,
     ) -> None:
         settings = {"group.id": group, "partition.assignment.strategy": "cooperative-sticky"}
+        # Behind a backlog, long runs of one partition let many arrivals share a pass over a community.
+        settings["max.partition.fetch.bytes"] = str(8 << 20)
         super().__init__(connection, GROUP_SETTINGS | settings)
         self._topic, self._group, self._start = topic, group, start
         self._is_our_topic = topic in map(connection.topic, TOPICS)

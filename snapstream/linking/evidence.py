@@ -14,7 +14,7 @@ from snapstream.model.batch import MAX_ER_ROUTES
 from snapstream.model.links import Blend
 from snapstream.model.ranker import EVIDENCE, VOTE_SCALE
 from snapstream.model.rows import Rows, chunks
-from snapstream.ragged import cells
+from snapstream.ragged import cells, numbered
 
 VOTERS = 64
 _UNLINKED_NEIGHBOURS = 8
@@ -24,7 +24,7 @@ _BLENDED = 8
 _SMOOTHING = 0.02
 _SEARCH_CELLS = 1 << 23
 _CHUNK_ENTRIES = 1 << 19  # Votes and candidates in hand at once.
-_COSINE_ROWS = 64
+_COSINE_ROWS = 32
 
 
 class Triples(NamedTuple):
@@ -112,7 +112,7 @@ class LinkEvidence:
         expected = self._expected_links.take(pairs) + _SMOOTHING * (index.edges[kinds] + 1) / holders
         cosine, context_cosine = self._cosines(arrivals, partners)
         community_rate, role_rate = index.rates(partners, kinds ^ 1)
-        asked, numbers = _numbered(pairs, self._support.size)
+        asked, numbers = numbered(pairs, self._support.size)
         affinity = self.affinities(*np.divmod(asked, index.kinds))[numbers, index.homes[partners]]
         degree = index.degree[partners]
         measured = {
@@ -157,15 +157,10 @@ class LinkEvidence:
         found = np.empty((2, len(arrivals)), np.float32)
         for first in range(0, self.count, _COSINE_ROWS):
             part = slice(*arrivals.searchsorted([first, first + _COSINE_ROWS]))
-            rows, numbers = _numbered(partners[part], self.index.size)
-            contexts = self.index.contexts[rows]
-            needed, places = _numbered(np.append(rows, contexts.indices), self.index.size)
-            cosines = self.index.features[needed] @ as_columns(self._features[first : first + _COSINE_ROWS])
-            shape = len(rows), len(needed)
-            contexts = sparse.csr_array((contexts.data, places[len(rows) :], contexts.indptr), shape)
-            own = arrivals[part] - first
-            found[0, part] = cosines[places[numbers], own]
-            found[1, part] = (contexts @ cosines)[numbers, own]
+            rows, numbers = numbered(partners[part], self.index.size)
+            columns = as_columns(self._features[first : first + _COSINE_ROWS])
+            for side, cosines in zip(found, self.index.cosines(rows, columns), strict=True):
+                side[part] = cosines[numbers, arrivals[part] - first]
         return found
 
 
@@ -194,12 +189,3 @@ def gather_evidence(
                 slice(span.start + part.start, span.start + part.stop),
                 LinkEvidence(model, index, unit[part], own[part], *found),
             )
-
-
-def _numbered(values: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct values, all under `limit`, and each value's place among them. It needs no sort."""
-    numbers = np.empty(limit, np.int32)
-    numbers[values] = every = np.arange(len(values), dtype=np.int32)
-    distinct = values[numbers[values] == every]
-    numbers[distinct] = every[: len(distinct)]
-    return distinct, numbers[values]

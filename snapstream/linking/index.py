@@ -13,7 +13,7 @@ from scipy import sparse
 from snapstream.linking.neighbours import NeighbourSearch, unit_rows
 from snapstream.model import Model
 from snapstream.model.rows import Rows, dense
-from snapstream.ragged import best_of_each, cells, owners, places
+from snapstream.ragged import best_of_each, cells, numbered, owners, places
 
 _CONTEXT_PARTNERS = 6
 _DENSE_UP_TO = 1 << 22  # Cells. A dense table is several times quicker to look up.
@@ -79,8 +79,23 @@ class LinkIndex:
     def degree_in(self, rows: np.ndarray, kinds: np.ndarray) -> np.ndarray:
         return cells(self.degrees, rows, kinds)
 
+    def cosines(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Rows x columns: with these entities, and with their contexts."""
+        if isinstance(self.features, np.ndarray):
+            return self.features[rows] @ columns, self._context_features[rows] @ columns
+        # Summed beforehand, sparse contexts would take several times the memory of the features.
+        contexts = self._contexts[rows]
+        needed, numbers = numbered(np.append(rows, contexts.indices), self.size)
+        cosines, shape = self.features[needed] @ columns, (len(rows), len(needed))
+        contexts = sparse.csr_array((contexts.data, numbers[len(rows) :], contexts.indptr), shape)
+        return cosines[numbers[: len(rows)]], contexts @ cosines
+
     @cached_property
-    def contexts(self) -> sparse.csr_array:
+    def _context_features(self) -> np.ndarray:
+        return self._contexts @ self.features
+
+    @cached_property
+    def _contexts(self) -> sparse.csr_array:
         """Entities x entities: weights on a few of each one's partners, whose features stand for it."""
         lengths = np.diff(self.partners.indptr)
         taken = np.minimum(lengths, _CONTEXT_PARTNERS)

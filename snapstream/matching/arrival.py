@@ -1,8 +1,9 @@
 """What an ER consumer is handed: an arrival, and the members that it is to be compared with."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -14,8 +15,8 @@ from snapstream.wire.er import ErRecord
 from snapstream.wire.parsing import unpack_attrs
 from snapstream.wire.records import Origin
 
-ScoredMembers = Sequence[tuple[Member, float]]
-"""With their cosines, best first; -inf marks none."""
+Found = tuple[list[Member], list[int], list[float]]
+"""A community's members, and the rows and the cosines of the best; -inf marks none."""
 
 
 class Match(msgspec.Struct, gc=False):
@@ -87,7 +88,7 @@ class Arrival:
     def best(self, count: int = 5) -> list[Match]:
         """The candidates with the highest cosine in the live model's scaling, best first."""
         rows, scores = self._index.nearest_to_one(self._row, self.offset, count)
-        return _matches(zip(map(self._index.members.__getitem__, rows), scores.tolist(), strict=True), -1)
+        return _matches(self._index.members, rows.tolist(), scores.tolist(), -1)
 
     def __repr__(self) -> str:
         return f"Arrival({self.id!r}, {self.role} in community {self.community})"
@@ -104,10 +105,10 @@ class Deleted(msgspec.Struct, gc=False):
 
 def best_matches(arrivals: Sequence[Arrival], count: int = 5, min_score: float = -1) -> list[list[Match]]:
     """`Arrival.best` for many at once. A candidate with nothing in common, at a cosine of 0, is left out."""
-    return [_matches(found, min_score) for found in best_members(arrivals, count)]
+    return [_matches(*found, min_score) for found in best_members(arrivals, count)]
 
 
-def best_members(arrivals: Sequence[Arrival], count: int) -> list[ScoredMembers]:
+def best_members(arrivals: Sequence[Arrival], count: int) -> list[Found]:
     by_index: dict[CommunityIndex, list[int]] = defaultdict(list)
     for place, arrival in enumerate(arrivals):
         by_index[arrival._index].append(place)
@@ -116,16 +117,16 @@ def best_members(arrivals: Sequence[Arrival], count: int) -> list[ScoredMembers]
     for index, places in by_index.items():
         rows = np.array([arrivals[place]._row for place in places])
         best, scores = index.nearest(rows, np.array([arrivals[place].offset for place in places]), count)
-        members = map(index.members.__getitem__, best.ravel().tolist())
-        pairs, each = list(zip(members, scores.ravel().tolist(), strict=True)), best.shape[1]
-        for number, place in enumerate(places):
-            found[place] = pairs[number * each : (number + 1) * each]
+        for place, each in zip(
+            places, zip(repeat(index.members), best.tolist(), scores.tolist()), strict=True
+        ):
+            found[place] = each
     return found
 
 
-def _matches(found: Iterable[tuple[Member, float]], least: float) -> list[Match]:
+def _matches(members: list[Member], rows: list[int], scores: list[float], least: float) -> list[Match]:
     return [
         Match(each.id, score, each.origin, each.source, each.attrs)
-        for each, score in found
-        if score and score >= least
+        for each, score in zip(map(members.__getitem__, rows), scores, strict=True)
+        if score >= least
     ]

@@ -11,7 +11,7 @@ import msgspec
 from snapstream.matching.arrival import Arrival, Deleted
 from snapstream.matching.index import CommunityIndex, Member
 from snapstream.matching.space import FeatureSpace
-from snapstream.wire.er import ErRecord, Removal, decode_er
+from snapstream.wire.er import PROBE_KEYS, ErRecord, Removal, decode_er
 from snapstream.wire.records import GRAPH_ORIGIN, Origin, Record
 
 log = logging.getLogger(__name__)
@@ -89,17 +89,22 @@ class Communities:
             if versions[name].origin < self._deleted_later[name]:
                 self._remove_everywhere(versions[name], -1)
 
-    def read(self, records: Iterable[Record], first_new: int = 0) -> list[Arrival | Deleted]:
-        """Applies the records, and returns what is new in them from offset `first_new` on."""
+    def read(
+        self, records: Iterable[Record], first_new: int = 0, first_time: float = 0
+    ) -> list[Arrival | Deleted]:
+        """Applies the records, and returns what is new in them from offset `first_new` on.
+
+        Earlier probes that are too old by then, which is at `first_time`, are not even unpacked.
+        """
         self._indexes = {community: index.renewed(self.space) for community, index in self._indexes.items()}
         news: list[Arrival | Deleted] = []
         probes, width = self._probes, self.space.width
         for record in records:
             offset = record.offset
-            while probes and (
-                (age := record.timestamp - probes[0][0]) > PROBE_MS
-                or len(probes) > (MOST_PROBES if age < FRESH_MS else MOST_OLDER_PROBES)
-            ):
+            is_replayed_probe = offset < first_new and record.key in PROBE_KEYS
+            if is_replayed_probe and _has_expired(first_time - record.timestamp, first_new - offset):
+                continue
+            while probes and _has_expired(record.timestamp - probes[0][0], len(probes)):
                 self._expire_probe(offset)
             message = decode_er(record, width)
             if message is None:
@@ -191,6 +196,10 @@ class Communities:
                 del self._versions[version.id]
             elif not version.communities:
                 self._remember_departure(version)
+
+
+def _has_expired(age: float, later_ones: int) -> bool:
+    return age > PROBE_MS or later_ones > (MOST_PROBES if age < FRESH_MS else MOST_OLDER_PROBES)
 
 
 @cache

@@ -135,7 +135,9 @@ class CommunityIndex:
                 best[part, rank] = top = scores.argmax(axis=1)
                 best_scores[part, rank] = scores[each, top]
                 scores[each, top] = -np.inf
-        return best, np.minimum(best_scores, 1).astype(np.float64).round(6)
+        cosines = np.minimum(best_scores, 1).astype(np.float64).round(6)
+        cosines[cosines == 0] = -np.inf  # They have nothing in common.
+        return best, cosines
 
 
 def scale_new_rows(indexes: Iterable[CommunityIndex]) -> None:

@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from math import inf
 from operator import itemgetter
 
 from snapstream.kafka.writer import Writer
-from snapstream.matching.arrival import Arrival, Deleted, best_members
+from snapstream.matching.arrival import Arrival, Deleted, Found, best_members
 from snapstream.matching.index import Member
 from snapstream.wire.matches import Candidate, Matches, encode_matches
 from snapstream.wire.parsing import unpack_attrs
@@ -33,19 +32,29 @@ def match(news: Sequence[Arrival | Deleted], top: int, min_score: float) -> Iter
         routes[arrival.origin, arrival.id, arrival.model].append(place)
     for key in sorted(routes):
         places = routes[key]
-        arrival, best = arrivals[places[0]], found[places[0]]
-        communities = [arrival.community or 0]
-        if len(places) > 1:
-            communities = [arrivals[place].community or 0 for place in places]
-            merged = {pair[0].id: pair for place in places for pair in found[place] if pair[1] > -inf}
-            best = sorted(merged.values(), key=itemgetter(1), reverse=True)[:top]
+        arrival, communities = arrivals[places[0]], [arrivals[place].community or 0 for place in places]
+        members, rows, scores = found[places[0]] if len(places) == 1 else _merged(found, places, top)
         candidates = [
             Candidate(each.id, score, unpack_attrs(each.attrs), each.origin, each.source)
-            for each, score in best
-            if score and score >= min_score and (not deleted or _outlives(each, deleted))
+            for each, score in zip(map(members.__getitem__, rows), scores, strict=True)
+            if score >= min_score and (not deleted or _outlives(each, deleted))
         ]
         facts = arrival.source, arrival.model, arrival.routes, communities
         yield Matches(arrival.id, arrival.attrs, arrival.origin, candidates, *facts)
+
+
+def _merged(found: list[Found], places: list[int], top: int) -> Found:
+    """The best of several routes. A candidate can be in more than one of them."""
+    scored = [(score, place, row) for place in places for row, score in zip(*found[place][1:], strict=True)]
+    best: dict[str, Member] = {}
+    scores = []
+    for score, place, row in sorted(scored, key=itemgetter(0), reverse=True):
+        if (member := found[place][0][row]).id not in best:
+            best[member.id] = member
+            scores.append(score)
+            if len(best) == top:
+                break
+    return list(best.values()), list(range(len(best))), scores
 
 
 def _outlives(entity: Arrival | Member, deleted: dict[str, Origin]) -> bool:

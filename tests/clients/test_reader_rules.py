@@ -285,6 +285,20 @@ def test_only_so_many_probes_are_kept(log):
     assert len(log.candidates(1)) == MOST_OLDER_PROBES - 1  # The first visitor is among them.
 
 
+@pytest.mark.parametrize(
+    ("pause", "kept"), [(0, MOST_PROBES), (FRESH_MS, MOST_OLDER_PROBES), (PROBE_MS + 1, 0)]
+)
+def test_a_replay_keeps_the_probes_that_an_unbroken_reading_would(log, pause, kept):
+    records = [
+        log.record("probe", f"p{number}", 1, 1)._replace(key=b"1:") for number in range(MOST_PROBES + 50)
+    ]
+    log.now += pause
+    records.append(log.record("home", "new", 1, 1))
+    (replayed,) = Communities(space()).read(records, log.offset, log.now)
+    assert replayed.candidates.ids == log.communities.read(records)[-1].candidates.ids
+    assert len(replayed.candidates) == kept
+
+
 def test_one_sparse_row_leaves_a_dense_community_dense(log):
     log.write("home", "odd", 1, 1, as_sparse=True)
     for name in "abcdef":

@@ -11,7 +11,7 @@ from scipy import sparse
 from snapstream import Model
 from snapstream.errors import InputError, ModelError
 from snapstream.linking.linker import Linker
-from snapstream.linking.ragged import best_of_each
+from snapstream.ragged import best_of_each
 from trainer import Graph, train
 from trainer.graph.edges import edge_matrix
 from trainer.graph.generator import generate, skewed_relations

@@ -6,7 +6,6 @@ import uuid
 from collections.abc import Iterable
 from contextlib import ExitStack
 from itertools import chain
-from operator import itemgetter
 from pathlib import Path
 
 from snapstream.closing import Closing
@@ -29,7 +28,7 @@ from snapstream.resolver.service.store import DELETED, WAITING, ResolverStore, S
 from snapstream.resolver.service.verdicts import take_verdicts
 from snapstream.resolver.service.watcher import Watcher
 from snapstream.wire.dead_letters import encode_dead_letters
-from snapstream.wire.records import GRAPH_ORIGIN, Fetched, Offsets, Outgoing, Record, unpack_origin
+from snapstream.wire.records import GRAPH_ORIGIN, Fetched, Offsets, Origin, Outgoing, Record, unpack_origin
 from snapstream.wire.resolver import ResolverClaim, encode_claim, last_claim
 
 log = logging.getLogger(__name__)
@@ -258,7 +257,10 @@ class ResolverService(Closing):
 
     def _wait_for_er(self, versions: Iterable[Part | PartCandidate], before: Offsets) -> None:
         """A matcher has read all that it names from `er`, so it is there, unless it was compacted away."""
-        named = dict(sorted({(each.id, each.origin) for each in versions}, key=itemgetter(1)))
+        named: dict[str, Origin] = {}
+        for each in versions:
+            if each.origin > named.get(each.id, ()):
+                named[each.id] = each.origin
         stored, ends = self._store.by_id(named), None
         named = {name: origin for name, origin in named.items() if is_ahead(origin, stored.get(name))}
         while named and not (ends and self._er.reached(ends)):
