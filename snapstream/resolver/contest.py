@@ -59,8 +59,9 @@ class Contest:
         before = np.zeros(len(self.evidence))
         for scorer, chosen in ((weights.duplicates, ~self.exclusive), (weights.exclusive, self.exclusive)):
             if chosen.any():
-                places = slice(None) if chosen.all() else np.flatnonzero(chosen)
-                before[places] = scorer.log_odds(self.evidence[places], self.leads[:, places])
+                before[chosen] = scorer.log_odds(
+                    self.evidence.where(chosen), self.leads.compress(chosen, axis=1)
+                )
         groups, earlier = np.split(self._ranking.groups, [2 * len(self._rivalling)])
         odds = np.exp(np.minimum(self._rivals["log_odds"][len(groups) :], 25))
         claimed = np.bincount(earlier, odds, len(self._ranking.best))

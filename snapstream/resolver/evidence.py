@@ -31,6 +31,10 @@ class Evidence:
     def __getitem__(self, pairs: np.ndarray | slice) -> "Evidence":
         return Evidence(*(values[..., pairs] for values in vars(self).values()))
 
+    def where(self, chosen: np.ndarray) -> "Evidence":
+        """No copy, if all are chosen."""
+        return self if chosen.all() else self[np.flatnonzero(chosen)]
+
     def __add__(self, other: "Evidence") -> "Evidence":
         both = zip(vars(self).values(), vars(other).values(), strict=True)
         return Evidence(*(np.concatenate(values, axis=-1) for values in both))

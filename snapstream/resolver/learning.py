@@ -76,11 +76,11 @@ def learn(
     """The scorers of duplicates and of exclusive pairs. `copied` are the records that have exact copies."""
     evidence, fields = contest.evidence, comparer.frequencies.fields
     different = evidence.a != evidence.b
-    between = evidence[np.flatnonzero(contest.exclusive)]
+    between = evidence.where(contest.exclusive)
     groups = rival_groups(between.a, between.b, sources.of).ravel()
     exclusive = learn_from_decoys(between, Ranking.of(groups, np.tile(between.similarity, 2)), sources.of)
 
-    others = evidence[np.flatnonzero(~contest.exclusive & different)]
+    others = evidence.where(~contest.exclusive & different)
     if not len(others):
         return Scorer.default(False, len(fields)), exclusive
     members = np.flatnonzero(np.bincount(np.append(others.a, others.b)))

@@ -85,14 +85,15 @@ def _resolve(
     comparer = counted(records, sources, ignore)
 
     # 2. Candidates, and then the judged pairs that are not among them, and each copied record with itself.
-    a, b, cosine = candidate_pairs(comparer.profiles, sources.of, sources.distinct)
-    crowd = crowd_similarity(len(records), a, b, cosine)
-    evidence = comparer.compare(a, b, cosine)
+    evidence = comparer.compare(*candidate_pairs(comparer.profiles, sources.of, sources.distinct))
+    crowd = crowd_similarity(len(records), evidence.a, evidence.b, evidence.cosine)
     lone = exclusive_sources(comparer, evidence, sources, crowd)
     judged = pair_keys(row_of[verdicts[:, 0]], row_of[verdicts[:, 1]])
-    further = unique_keys(np.append(judged[~among(judged, pair_keys(a, b))], pair_keys(copied, copied)))
+    further = unique_keys(
+        np.append(judged[~among(judged, pair_keys(evidence.a, evidence.b))], pair_keys(copied, copied))
+    )
     evidence += comparer.compare(*split_keys(further))
-    answers = np.full(len(evidence), np.nan)
+    answers = np.full(len(evidence), np.nan, np.float32)
     for same in (0, 1):
         answers[among(pair_keys(evidence.a, evidence.b), np.sort(judged[verdicts[:, 2] == same]))] = same
 
@@ -110,7 +111,7 @@ def _resolve(
     entity = cluster_places(originals, distinct_sources(everyone), a, b, scores, verdicts, threshold)
 
     ids = [record.id for record in everyone]
-    unsettled = _unsettled(kept[evidence.a], kept[evidence.b], verdicts, len(everyone))
+    unsettled = _unsettled(evidence.a, evidence.b, row_of[verdicts[:, :2]], verdicts[:, 2] == 1, len(records))
     questions = [
         ScoredPair(ids[kept[evidence.a[place]]], ids[kept[evidence.b[place]]], float(log_odds[place]))
         for place in most_instructive(evidence, log_odds - logit(threshold), unsettled, entity[kept])
@@ -137,9 +138,8 @@ def _with_copies(
     return *split_keys(keys[order]), np.append(log_odds[a != b], own[originals[split_keys(links)[0]]])[order]
 
 
-def _unsettled(a: np.ndarray, b: np.ndarray, verdicts: np.ndarray, count: int) -> np.ndarray:
-    """Marks the pairs whose answer does not follow from the verdicts."""
-    same, different = verdicts[verdicts[:, 2] == 1], verdicts[verdicts[:, 2] == 0]
-    groups = components(count, same[:, 0], same[:, 1])
-    apart = np.sort(pair_keys(groups[different[:, 0]], groups[different[:, 1]]))
-    return (groups[a] != groups[b]) & ~among(pair_keys(groups[a], groups[b]), apart)
+def _unsettled(a: np.ndarray, b: np.ndarray, judged: np.ndarray, same: np.ndarray, count: int) -> np.ndarray:
+    """Marks the pairs whose answer does not follow from the verdicts on the `judged` ones."""
+    groups = components(count, *judged[same].T).astype(np.int32)
+    apart, a, b = np.sort(pair_keys(*groups[judged[~same].T])), groups[a], groups[b]
+    return (a != b) & ~among(pair_keys(a, b), apart)

@@ -8,7 +8,7 @@ from scipy import sparse
 from snapstream.ragged import places
 
 _CHUNK_VALUES = 1 << 19  # Copies of this many values stay in the processor's cache.
-_RANKED_AT_ONCE = 1 << 17  # Records. Sorting takes several times the memory of their pairs.
+_RANKED_AT_ONCE = 1 << 16  # Records. Sorting takes several times the memory of their pairs.
 
 
 def with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
