@@ -15,9 +15,9 @@ def decoded(monkeypatch):
     """The offsets that consumers have applied."""
     offsets, read = [], Communities.read
 
-    def counting(self, records, first_new):
+    def counting(self, records, *more):
         offsets.extend(each.offset for each in records)
-        return read(self, records, first_new)
+        return read(self, records, *more)
 
     monkeypatch.setattr(Communities, "read", counting)
     return offsets

@@ -50,7 +50,7 @@ def test_what_the_caller_passed_is_safe():
     with pytest.raises(ValueError, match="read-only"):
         Graph(dense).features[0, 0] = 5
     graph = Graph(untidy, {"r": untidy})
-    graph.features.data[:] = graph.relations["r"].data[:] = 9
+    graph.features.data[:] = graph.relations["r"].col[:] = 9
     assert dense.flags.writeable
     assert (untidy.data.tolist(), untidy.indices.tolist()) == ([2, 0, 3], [1, 0, 1])
 

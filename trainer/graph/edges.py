@@ -10,7 +10,8 @@ from snapstream.files.ids import Ids, rows_of_known
 
 
 def edge_matrix(sources: np.ndarray, targets: np.ndarray, entities: int) -> sparse.coo_array:
-    return sparse.coo_array((np.ones(len(sources), np.float32), (sources, targets)), (entities, entities))
+    ones = np.broadcast_to(np.float32(1), len(sources))  # Written out, they would be a third of the memory.
+    return sparse.coo_array((ones, (sources, targets)), (entities, entities))
 
 
 def read_edges(path: Path, ids: Ids) -> dict[str, sparse.coo_array]:

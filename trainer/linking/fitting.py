@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch.nn import functional
 from torch.optim.adam import adam
 
@@ -18,6 +19,7 @@ _RECIPROCAL_RANK, _CALIBRATION = 6.0, 1.0
 """The weights of those losses, beside that of the log of the rank."""
 
 
+@threadpool_limits.wrap(1)  # torch's own threads too, which are unknown until it is imported.
 def fit_weights(
     examples: LinkExamples, kinds: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

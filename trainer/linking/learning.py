@@ -8,7 +8,6 @@ from snapstream.model.ranker import Ranker
 from trainer.graph.graph import Graph
 from trainer.graph.sampling import part_to_learn_from
 from trainer.linking.examples import LinkExamples, link_examples
-from trainer.linking.fitting import fit_weights
 from trainer.numerics.rows import sample_rows
 
 _ENOUGH_EDGES = 500_000
@@ -46,6 +45,8 @@ def learn_ranker(model: Model, graph: Graph, homes: np.ndarray, seed: int = 0) -
             break
     if queries < _FEWEST_QUERIES:
         return None
+    from trainer.linking.fitting import fit_weights  # torch takes seconds, and half a gigabyte.
+
     examples = LinkExamples(*map(np.concatenate, zip(*found, strict=True)))
     unlinked = np.array([len(graph) / linked.sum() - 1], np.float32)
     return Ranker(*fit_weights(examples, 2 * len(model.relations), rng), unlinked)
