@@ -24,7 +24,7 @@ _BLENDED = 8
 _SMOOTHING = 0.02
 _SEARCH_CELLS = 1 << 23
 _CHUNK_ENTRIES = 1 << 19  # Votes and candidates in hand at once.
-_COSINE_ROWS = 32
+_PRODUCT_ROWS = 32
 
 
 class Triples(NamedTuple):
@@ -110,10 +110,8 @@ class LinkEvidence:
         support = self._support.take(pairs) + np.complex64(_SMOOTHING + 1j * _SMOOTHING)
         holders = index.holders[kinds] + 1
         expected = self._expected_links.take(pairs) + _SMOOTHING * (index.edges[kinds] + 1) / holders
-        cosine, context_cosine = self._cosines(arrivals, partners)
+        cosine, context_cosine, affinity = self._from_products(links)
         community_rate, role_rate = index.rates(partners, kinds ^ 1)
-        asked, numbers = numbered(pairs, self._support.size)
-        affinity = self.affinities(*np.divmod(asked, index.kinds))[numbers, index.homes[partners]]
         degree = index.degree[partners]
         measured = {
             "constant": np.ones_like(degree),
@@ -152,15 +150,21 @@ class LinkEvidence:
     def _expected_links(self) -> np.ndarray:
         return (self._weights @ self.index.degrees).toarray()
 
-    def _cosines(self, arrivals: np.ndarray, partners: np.ndarray) -> np.ndarray:
-        """With each partner and its context. Whole products of a few arrivals beat one pair at a time."""
-        found = np.empty((2, len(arrivals)), np.float32)
-        for first in range(0, self.count, _COSINE_ROWS):
-            part = slice(*arrivals.searchsorted([first, first + _COSINE_ROWS]))
-            rows, numbers = numbered(partners[part], self.index.size)
-            columns = as_columns(self._features[first : first + _COSINE_ROWS])
-            for side, cosines in zip(found, self.index.cosines(rows, columns), strict=True):
-                side[part] = cosines[numbers, arrivals[part] - first]
+    def _from_products(self, links: Triples) -> np.ndarray:
+        """The cosines with each partner and with its context, and the affinity for its community.
+
+        Whole products beat one pair at a time, for so few arrivals that they stay in the processor's cache.
+        """
+        index, found = self.index, np.empty((3, len(links.kinds)), np.float32)
+        for first in range(0, self.count, _PRODUCT_ROWS):
+            part = slice(*links.arrivals.searchsorted([first, first + _PRODUCT_ROWS]))
+            own, partners = links.arrivals[part] - first, links.partners[part]
+            rows, numbers = numbered(partners, index.size)
+            columns = as_columns(self._features[first : first + _PRODUCT_ROWS])
+            found[:2, part] = [cosines[numbers, own] for cosines in index.cosines(rows, columns)]
+            pairs, numbers = numbered(own * index.kinds + links.kinds[part], _PRODUCT_ROWS * index.kinds)
+            affinities = self.affinities(first + pairs // index.kinds, pairs % index.kinds)
+            found[2, part] = affinities[numbers, index.homes[partners]]
         return found
 
 

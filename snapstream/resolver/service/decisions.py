@@ -22,12 +22,14 @@ def decide(
     arrivals: Mapping[str, JoinedArrival],
     stored: dict[str, StoredRecord],
     covered: int,
+    is_applying: bool,
     threshold: float,
 ) -> list[int]:
     """Stores their pairs, and returns the rows to cluster again. `stored` has them and their candidates.
 
     A round of learning has all records up to the change `covered`, so a late answer on two of those is
-    passed over. The table thus ends the same however the answers were timed.
+    passed over. A first answer is replaced by the round's, unless that `is_applying` its results already, and
+    then it counts as a change. The table thus ends the same however the answers were timed.
     """
     current = [stored[name] for name, each in arrivals.items() if _is_live(name, each.origin, stored)]
     waiting = [each for each in current if each.state == WAITING]
@@ -52,7 +54,7 @@ def decide(
 
     for record in waiting:
         record.state = DECIDED
-        if record.change <= covered and (record.row in involved or record.entity):
+        if is_applying and record.change <= covered and (record.row in involved or record.entity):
             record.change = store.next_change()
     store.put_states(waiting)
     return [each.row for each in waiting] + _score(store, weights, involved, list(pairs), threshold)

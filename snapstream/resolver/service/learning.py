@@ -41,6 +41,7 @@ class Learning(Closing):
         self._results: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._round = self._schedule.last
         """The one that is running, or else the last."""
+        self.is_applying = False
 
     def close(self) -> None:
         if self._child:
@@ -95,11 +96,17 @@ class Learning(Closing):
         arguments = self._child.stdout, self._results
         threading.Thread(target=_receive, args=arguments, name="round", daemon=True).start()
 
-    def apply_some(self) -> list[str]:
-        """Returns the ids that need wait for their matches no longer."""
+    def apply_some(self, until: float) -> list[str]:
+        """One result, and more until then. Returns the ids that need wait for their matches no longer."""
         metrics.UNLEARNT.set(self._store.changes - self._schedule.last.change)
-        if not self.has_results:
-            return []
+        settled = []
+        while self.has_results:
+            settled += self._apply_next()
+            if time.monotonic() > until:
+                break
+        return settled
+
+    def _apply_next(self) -> list[str]:
         result, began, settled = self._results.get(), time.thread_time(), []
         if isinstance(result, Learnt):
             self._round.change, self._round.records, self._round.seconds = (
@@ -107,7 +114,7 @@ class Learning(Closing):
                 result.records,
                 result.seconds,
             )
-            self._weights = Weights.from_bytes(result.weights)
+            self._weights, self.is_applying = Weights.from_bytes(result.weights), True
             self._store.set_note("weights", result.weights)
             self._store.set_note("review", result.questions)
             self._store.must_erase = True  # The earlier weights can hold numbers of records since deleted.
@@ -156,6 +163,7 @@ class Learning(Closing):
 
     def _finish(self, has_failed: bool) -> None:
         self.close()
+        self.is_applying = False
         metrics.ROUNDS.labels("failed" if has_failed else "done").inc()
         if has_failed:
             pause = self._schedule.fail(time.monotonic())

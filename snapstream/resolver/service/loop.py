@@ -170,7 +170,7 @@ class ResolverService(Closing):
     def _turn(self) -> None:
         if not self._learning.has_results:
             time.sleep(max(0, self._decided + _DECIDE_SECONDS - time.monotonic()))
-        before = self._positions()
+        before, began = self._positions(), time.monotonic()
         parts, fetch = self._read_others()
         if (last_claim(_records(self._of("resolver", fetch))) or self._claim) != self._claim:
             raise SettingsError(
@@ -189,7 +189,7 @@ class ResolverService(Closing):
         now = self._turned = time.monotonic()
         if self._positions() != before or len(self._join):
             self._heard = now
-        for name in self._learning.apply_some():
+        for name in self._learning.apply_some(until=now + (now - began) / 2):
             self._join.forget(name)
         if self._learning.should_start(now - self._heard):
             self._save()
@@ -225,9 +225,8 @@ class ResolverService(Closing):
         if learning.follows_every_change:  # A round then finds all that a second answer could bring.
             waiting = {name for name, each in stored.items() if each.state == WAITING}
             arrivals = {name: each for name, each in arrivals.items() if name in waiting}
-        return decide(
-            self._store, learning.weights, arrivals, stored, learning.covered, self._claim.threshold
-        )
+        progress = learning.covered, learning.is_applying
+        return decide(self._store, learning.weights, arrivals, stored, *progress, self._claim.threshold)
 
     def _ingest(self, fetch: list[Fetched]) -> Ingested:
         self._width = self._width or feature_width(self._cluster)

@@ -4,6 +4,7 @@ import os
 import pickle
 import sys
 import time
+from array import array
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 from pathlib import Path
@@ -12,9 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from snapstream.resolver.linkage import components
+from snapstream.resolver.record import SourceRecord
 from snapstream.resolver.resolution import Resolution, resolve_records
 from snapstream.resolver.service.children import take_orders
-from snapstream.resolver.service.store import DELETED, Pair, ResolverStore, StoredRecord
+from snapstream.resolver.service.store import Pair, ResolverStore
 
 _SLICE_RECORDS = 500
 """The resolver takes in so many between two fetches."""
@@ -49,21 +51,32 @@ class Slice(NamedTuple):
 def run_round(store: ResolverStore, threshold: float, ignored: list[str]) -> tuple[Learnt, Iterator[Slice]]:
     with store.snapshot():
         change, verdicts = store.note("changes", 0), store.verdicts()
-        live = sorted(store.where("state != ?", DELETED), key=lambda each: each.id)
-        records = store.source_records(live)
+        records, stored = _read_live(store)
     resolution = resolve_records(records, verdicts, threshold=threshold, ignore=ignored)
     questions = [(each.a, each.b) for each in resolution.questions]
-    learnt = Learnt(change, len(live), resolution.weights.to_bytes(), questions, time.process_time())
-    return learnt, _slices(live, resolution)
+    learnt = Learnt(change, len(records), resolution.weights.to_bytes(), questions, time.process_time())
+    return learnt, _slices(stored, resolution)
 
 
-def _slices(live: list[StoredRecord], resolution: Resolution) -> Iterator[Slice]:
-    count, cluster_of = len(live), resolution.entity
+def _read_live(store: ResolverStore) -> tuple[list[SourceRecord], np.ndarray]:
+    """The records, and in the order of their ids, each one's row and a number for its entity."""
+    records: list[SourceRecord] = []
+    stored = array("q")
+    numbers: dict[str | int, int] = {}
+    for batch in store.live():
+        records += store.source_records(batch)
+        for each in batch:
+            stored.extend((each.row, numbers.setdefault(each.entity or each.row, len(numbers))))
+    order = sorted(range(len(records)), key=[each.id for each in records].__getitem__)
+    return records, np.array(stored).reshape(-1, 2)[order]
+
+
+def _slices(stored: np.ndarray, resolution: Resolution) -> Iterator[Slice]:
+    count, cluster_of = len(stored), resolution.entity
     if not count:
         return
-    rows, places = np.array([each.row for each in live]), np.arange(count)
-    firsts: dict[str | int, int] = {}
-    entity_of = [firsts.setdefault(each.entity or place, place) for place, each in enumerate(live)]
+    (rows, entities), places = stored.T, np.arange(count)
+    entity_of = np.unique(entities, return_index=True)[1][entities]
     unit_of = components(count, np.tile(places, 2), np.append(cluster_of, entity_of))
 
     order = np.lexsort((cluster_of, unit_of))
@@ -86,7 +99,8 @@ def _slices(live: list[StoredRecord], resolution: Resolution) -> Iterator[Slice]
         ]
         columns = rows[a[paired]], rows[b[paired]], resolution.log_odds[paired]
         pairs = list(zip(*(each.tolist() for each in columns), strict=True))
-        yield Slice(units, pairs, [(live[place].row, resolution.contexts[place]) for place in here.tolist()])
+        contexts = map(resolution.contexts.__getitem__, here.tolist())
+        yield Slice(units, pairs, list(zip(rows[here].tolist(), contexts, strict=True)))
 
 
 def main() -> None:

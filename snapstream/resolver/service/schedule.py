@@ -2,7 +2,7 @@
 
 import msgspec
 
-QUIET_SECONDS = 1
+QUIET_SECONDS, ENDED_SECONDS = 1, 10
 CHEAP_SECONDS = 120
 """A round that takes less CPU time than this is due after any change."""
 _ENOUGH_CHANGED = 0.05
@@ -40,15 +40,20 @@ class RoundSchedule:
 
     def may_start(self, change: int, is_asked_for: bool, quiet_seconds: float, now: float) -> bool:
         """For a round that is due. Amid a stream it waits a while, unless the records have doubled."""
-        has_doubled = change - self.last.change >= max(_FEWEST_AMID_STREAM, self.last.records)
+        changes = change - self.last.change
+        has_doubled = changes >= max(_FEWEST_AMID_STREAM, self.last.records)
         has_waited = quiet_seconds >= QUIET_SECONDS or now - self._ended > _LONGEST_DELAY_SECONDS
+        is_bulk = changes >= max(_FEWEST_AMID_STREAM, _ENOUGH_CHANGED * self.last.records)
+        if is_bulk and quiet_seconds >= ENDED_SECONDS and not self._failures:
+            return True  # Someone is waiting for it, and a pause would leave the time to no one.
         return now >= self._free_at and (is_asked_for or has_doubled or has_waited)
 
     def finish(self, done: Round, now: float) -> None:
         """Beyond a first burst, rounds keep to their share of the time."""
         self.last, self._ended, self._failures = done, now, 0
-        earliest = now - done.seconds - _BURST_SECONDS / _TIME_SHARE
-        self._free_at = max(self._free_at, earliest) + done.seconds / _TIME_SHARE
+        began = now - done.seconds
+        owed_from = min(max(self._free_at, began - _BURST_SECONDS / _TIME_SHARE), began)
+        self._free_at = owed_from + done.seconds / _TIME_SHARE
 
     def fail(self, now: float) -> float:
         """Returns the pause before the next try."""

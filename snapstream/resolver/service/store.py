@@ -163,6 +163,12 @@ class ResolverStore(Closing):
             starmap(StoredRecord, self.query(f"SELECT * FROM records WHERE {condition}", *parameters))
         )
 
+    def live(self) -> Iterator[list[StoredRecord]]:
+        """In batches."""
+        cursor = self._db.execute("SELECT * FROM records WHERE state != ?", [DELETED])
+        while batch := cursor.fetchmany(_MAX_PARAMETERS):
+            yield list(starmap(StoredRecord, batch))
+
     def sizes(self, entities: Iterable[str]) -> dict[str, int]:
         """Of those that exist."""
         sql = "SELECT entity, count(*) FROM records WHERE entity IN ({}) GROUP BY entity"
