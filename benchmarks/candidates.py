@@ -30,6 +30,7 @@ from benchmarks.pages import PAGE, rounded, show_table
 from benchmarks.stream import made_up
 from snapstream import Model, Producer
 from snapstream.brokers.apache import ApacheKafka
+from snapstream.matching.communities import FRESH_MS
 from snapstream.resolver.accuracy import read_records_folder
 from tests.support.needs import ROOT, SHARED_DATA
 from tests.support.system import System, wait_for
@@ -203,6 +204,7 @@ def holding(kafka: ApacheKafka, folder: Path, rounds: int) -> Table:
             system.drained()
             group, state = system.connection.matcher_group, ["--state", system.folder / "matcher"]
             system.cluster.commit(group, system.cluster.offsets("er"))
+            time.sleep(FRESH_MS / 1000)
             for label, options in (("", []), (None, state), (", with `--state`", state)):
                 matcher = system.start("match", *options).says("Matching")
                 before, answered = cpu_seconds(matcher), system.count("matches")

@@ -1,6 +1,8 @@
 """Every other interface, on a small and a large input."""
 
 import argparse
+import json
+import os
 import subprocess
 import tempfile
 import time
@@ -109,6 +111,17 @@ def file_commands(scratch: Path) -> Rows:
         *(command("assign", each / "model", each / "features.parquet") for each in made),
     ]
     yield [f"`evaluate --seeds 1`: {sizes}", *(command("evaluate", each, "--seeds", 1) for each in made)]
+
+
+def training_on_records(scratch: Path) -> Rows:
+    people, times = read_records_folder(SHARED_DATA / "records/historical")[0], []
+    for count in (5000, 40_000):
+        path = scratch / f"people{count}.jsonl"
+        path.write_text("".join(f"{json.dumps(each.fields)}\n" for each in people[:count]))
+        before = sum(os.times()[2:4])
+        command("train", path, "-o", scratch / "model")
+        times.append(f"{sum(os.times()[2:4]) - before:.1f} CPU-seconds")
+    yield ["`train` on records of people: 5,000, 40,000", *times]
 
 
 def record_commands(kafka: ApacheKafka, count: int) -> dict[str, str]:
@@ -247,7 +260,7 @@ def main() -> None:
         table += model_calls(model, many)
     if "files" in arguments.parts:
         with tempfile.TemporaryDirectory() as scratch:
-            table += file_commands(Path(scratch))
+            table += [*file_commands(Path(scratch)), *training_on_records(Path(scratch))]
     if "clients" in arguments.parts:
         with real_kafka() as kafka:
             table += [*producing(kafka, many), *consumers(kafka, model, rows)]

@@ -5,7 +5,7 @@ import numpy as np
 from snapstream.linking.evidence import LinkEvidence, Triples
 from snapstream.linking.index import LinkIndex
 from snapstream.model.ranking import best_first
-from snapstream.ragged import best_of_each, cells, owners, places
+from snapstream.ragged import among, best_of_each, cells, owners, places
 
 LIKELIEST_KINDS = 8
 _MOST_ROUTES = 64
@@ -72,11 +72,13 @@ def candidates_across_kinds(evidence: LinkEvidence, kinds: np.ndarray, depth: in
 def _votes(evidence: LinkEvidence) -> tuple[Triples, np.ndarray, np.ndarray]:
     """Each link that has a vote, its far end, and the sum of its near and far votes."""
     index, votes, own = evidence.index, evidence.votes, evidence.own_rows
-    if (has_edges := (own >= 0) & (own < index.linked)).any():
+    arrivals, ends, weights = owners(votes.indptr), votes.indices, votes.data.real + votes.data.imag
+    if len(linked := np.flatnonzero((own >= 0) & (own < index.linked))):
         # Or a well-linked entity's own links would fill its list.
-        votes = votes - votes * (index.far_ends[np.maximum(own, 0)] * has_edges[:, None]).tocsr()
-    kinds, partners = index.end_kinds.take(votes.indices) ^ 1, index.end_rows.take(votes.indices)
-    return Triples(owners(votes.indptr), kinds, partners), votes.indices, votes.data.real + votes.data.imag
+        known, width = index.far_ends[own[linked]], np.int64(votes.shape[1])
+        new = ~among(arrivals * width + ends, linked[owners(known.indptr)] * width + known.indices)
+        arrivals, ends, weights = arrivals[new], ends[new], weights[new]
+    return Triples(arrivals, index.end_kinds.take(ends) ^ 1, index.end_rows.take(ends)), ends, weights
 
 
 def _hubs(index: LinkIndex, kinds: np.ndarray, count: int) -> np.ndarray:

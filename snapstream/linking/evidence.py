@@ -177,7 +177,8 @@ def gather_evidence(
     """
     budget = min(1.0, max(model.er_budget, _NEIGHBOURS_SEARCHED / max(int(model.sizes.sum()), 1)))
     most_routes = model.communities if everywhere else MAX_ER_ROUTES
-    widest = max(model.width, model.communities, int(np.diff(index.starts).max()), most_routes * VOTERS)
+    dense_width = model.width if isinstance(index.features, np.ndarray) else 0
+    widest = max(dense_width, model.communities, most_routes * VOTERS)
     for span, rows in chunks(features, max(1, _SEARCH_CELLS // widest)):
         unit, own = unit_rows(model, rows), own_rows[span]
         routes = np.ones((len(own), model.communities), bool) if everywhere else model.er_routes(rows, budget)

@@ -6,10 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from snapstream.model import Model
-from snapstream.model.rows import Rows, dense
+from snapstream.model.rows import Rows, chunks, dense
 from snapstream.ragged import owners
 
 _LOW = 2**32 - 1
+_CELLS = 1 << 22
 
 
 def unit_rows(model: Model, rows: Rows) -> Rows:
@@ -51,9 +52,10 @@ class NeighbourSearch:
         kept = count + 1
         keys = np.zeros((len(routes), max(turns.max() + 1, 1), kept), np.int64)
         for community in np.flatnonzero(routes.any(axis=0)).tolist():
-            routed = np.flatnonzero(routes[:, community])
-            best = _highest(self._keys(community, arrivals[routed]), kept)
-            keys[routed, turns[routed, community], : best.shape[1]] = best
+            widest = max(arrivals.shape[1], self._starts[community + 1] - self._starts[community])
+            for _, routed in chunks(np.flatnonzero(routes[:, community]), max(1, _CELLS // widest)):
+                best = _highest(self._keys(community, arrivals[routed]), kept)
+                keys[routed, turns[routed, community], : best.shape[1]] = best
         best = _highest(keys.reshape(len(routes), -1), kept)
         best[(best & _LOW) == own_rows[:, None]] = 0
         best = np.sort(best, axis=1)[:, :0:-1]

@@ -2,12 +2,14 @@
 
 from contextlib import suppress
 from itertools import combinations, count, pairwise
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from snapstream.resolver import sparse_rows
 from snapstream.resolver.contradictions import ContradictionError, VerdictGraph
 from snapstream.resolver.entity_ids import stable_ids
 from snapstream.resolver.record import ScoredPair, SourceRecord, Verdict
@@ -78,6 +80,19 @@ def test_an_entity_is_held_together_by_likely_pairs_and_verdicts(problem, thresh
     links = [Verdict(pair.a, pair.b, True) for pair in pairs if pair.probability > threshold]
     reach = entity_of(cluster(plain(IDS), [], links + [verdict for verdict in verdicts if verdict.same]))
     assert all(len({reach[id] for id in members}) == 1 for members in cluster(*problem, threshold))
+
+
+@quick
+@given(problems(), st.lists(st.integers(0, 2), min_size=len(IDS), max_size=len(IDS)))
+def test_pairs_are_ranked_alike_however_many_records_are_taken_at_once(problem, kinds):
+    a, b = np.array([[IDS.index(pair.a), IDS.index(pair.b)] for pair in problem[1]]).T
+    scores, kinds = np.array([pair.log_odds for pair in problem[1]], np.float32), np.array(kinds)
+    ends, others, both = np.append(a, b), np.append(b, a), np.tile(scores, 2)
+    rivals = (ends[:, None] == ends) & (kinds[others][:, None] == kinds[others])
+    ahead = (both > both[:, None]) | ((both == both[:, None]) & np.tri(len(ends), k=-1, dtype=bool))
+    with patch.object(sparse_rows, "_RANKED_AT_ONCE", 4):
+        ranks = sparse_rows.ranks_at_ends(a, b, scores, kinds)
+    assert ranks.ravel().tolist() == (rivals & ahead).sum(axis=1).tolist()
 
 
 def test_a_chain_of_look_alikes_is_not_one_entity():

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
 from operator import attrgetter
@@ -85,8 +85,11 @@ class Join:
     def forget(self, name: str) -> None:
         self._waiting.pop(name, None)
 
-    def add(self, parts: list[Part], read_from: Offsets) -> dict[str, JoinedArrival]:
-        """Returns the arrivals that are now whole, or will wait no longer."""
+    def add(self, parts: list[Part], read_from: Offsets, late: Container[str]) -> dict[str, JoinedArrival]:
+        """Returns the arrivals that are now whole, or will wait no longer.
+
+        The `late` ones have had an answer, so their other parts may have come and gone.
+        """
         whole = set()
         for part in parts:
             if arrival := self.expect(part.id, part.origin, read_from):
@@ -94,14 +97,14 @@ class Join:
                     arrival.candidates[each.id] = each
                 answered = arrival.answered.setdefault(part.model, set())
                 answered.update(part.communities)
-                if len(answered) >= part.routes:
+                if len(answered) >= part.routes or part.id in late:
                     whole.add(part.id)
         now = time.monotonic()
         if parts:
             self._heard = now
         patience = SILENCE_SECONDS if now - self._heard > SILENCE_SECONDS else LONGEST_WAIT_SECONDS
-        late = takewhile(lambda name: now - self._waiting[name].since > patience, self._waiting)
-        whole.update(islice(late, _EXPIRED_AT_ONCE))
+        expired = takewhile(lambda name: now - self._waiting[name].since > patience, self._waiting)
+        whole.update(islice(expired, _EXPIRED_AT_ONCE + len(parts)))  # As fast as more can come.
         done = {name: self._waiting.pop(name) for name in sorted(whole)}
         for arrival in done.values():
             best = sorted(arrival.candidates.values(), key=attrgetter("score"), reverse=True)[:CANDIDATES]

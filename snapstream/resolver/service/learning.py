@@ -61,8 +61,9 @@ class Learning(Closing):
         return self._round.change
 
     @property
-    def follows_every_change(self) -> bool:
-        return self._schedule.follows_every_change
+    def is_sure_to_follow(self) -> bool:
+        """Whether a round will see all that has changed so far."""
+        return self._schedule.is_sure_to_follow(self._store.changes, self.covered)
 
     @property
     def has_results(self) -> bool:

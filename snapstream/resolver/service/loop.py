@@ -178,9 +178,9 @@ class ResolverService(Closing):
             )
         self._learning.leave_out(self._watcher.ignored)
         self._take_er(self._er.poll(0), before)
-        self._wait_for_er(parts, before)
+        late = self._wait_for_er(parts, before)
         rows = self._take_verdicts(self._of("verdicts", fetch))
-        if arrivals := self._join.add(parts, before):
+        if arrivals := self._join.add(parts, before, late):
             self._decided = time.monotonic()
         self._table.regroup(rows + self._decide(arrivals, before))
         self._write()
@@ -216,15 +216,14 @@ class ResolverService(Closing):
     def _decide(self, arrivals: dict[str, JoinedArrival], before: Offsets) -> list[int]:
         if not arrivals:
             return []
+        learning, stored = self._learning, self._store.by_id(arrivals)
+        if learning.is_sure_to_follow:  # That round finds all that a second answer could bring.
+            arrivals = {name: arrivals[name] for name, each in stored.items() if each.state == WAITING}
         candidates = [each for arrival in arrivals.values() for each in arrival.candidates.values()]
-        stored = self._store.by_id(names := {*arrivals, *(each.id for each in candidates)})
+        stored |= self._store.by_id({each.id for each in candidates} - stored.keys())
         if ahead := [each for each in candidates if is_ahead(each.origin, stored.get(each.id))]:
             self._wait_for_er(ahead, before)
-            stored = self._store.by_id(names)
-        learning = self._learning
-        if learning.follows_every_change:  # A round then finds all that a second answer could bring.
-            waiting = {name for name, each in stored.items() if each.state == WAITING}
-            arrivals = {name: each for name, each in arrivals.items() if name in waiting}
+            stored = self._store.by_id({*stored, *(each.id for each in ahead)})
         progress = learning.covered, learning.is_applying
         return decide(self._store, learning.weights, arrivals, stored, *progress, self._claim.threshold)
 
@@ -254,14 +253,18 @@ class ResolverService(Closing):
             self._table.regroup(self._decide(alone, before))
         return arrivals + members + deleted
 
-    def _wait_for_er(self, versions: Iterable[Part | PartCandidate], before: Offsets) -> None:
-        """A matcher has read all that it names from `er`, so it is there, unless it was compacted away."""
+    def _wait_for_er(self, versions: Iterable[Part | PartCandidate], before: Offsets) -> set[str]:
+        """A matcher has read all that it names from `er`, so it is there, unless it was compacted away.
+
+        Returns the ids of those that were there already, and wait for no answer.
+        """
         named: dict[str, Origin] = {}
         for each in versions:
             if each.origin > named.get(each.id, ()):
                 named[each.id] = each.origin
         stored, ends = self._store.by_id(named), None
         named = {name: origin for name, origin in named.items() if is_ahead(origin, stored.get(name))}
+        answered = {name for name, each in stored.items() if each.state != WAITING and name not in named}
         while named and not (ends and self._er.reached(ends)):
             if fetch := self._er.poll(_POLL_SECONDS):
                 for record in self._take_er(fetch, before):
@@ -271,6 +274,7 @@ class ResolverService(Closing):
             if named and ends is None and (not fetch or self._positions() != before):
                 ends = self._cluster.offsets("er")
                 self._follow_partitions(ends)
+        return answered
 
     def _follow_partitions(self, ends: Offsets) -> None:
         if added := dict.fromkeys(ends.keys() - self._positions().keys(), 0):

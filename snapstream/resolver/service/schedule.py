@@ -31,11 +31,16 @@ class RoundSchedule:
         self._free_at = now - _BURST_SECONDS / _TIME_SHARE
 
     @property
-    def follows_every_change(self) -> bool:
+    def _follows_every_change(self) -> bool:
         return self.last.seconds < CHEAP_SECONDS
 
+    def is_sure_to_follow(self, change: int, covered: int) -> bool:
+        """No round that covers so many changes has more records than that."""
+        is_enough = change - covered > _ENOUGH_CHANGED * covered
+        return not self._failures and (self._follows_every_change or is_enough)
+
     def is_due(self, change: int, is_asked_for: bool) -> bool:
-        least = 0 if self.follows_every_change else _ENOUGH_CHANGED * self.last.records
+        least = 0 if self._follows_every_change else _ENOUGH_CHANGED * self.last.records
         return is_asked_for or change - self.last.change > least
 
     def may_start(self, change: int, is_asked_for: bool, quiet_seconds: float, now: float) -> bool:
