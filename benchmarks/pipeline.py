@@ -130,7 +130,7 @@ def large(kafka: ApacheKafka, options: argparse.Namespace) -> Table:
     with fresh_system(kafka) as system:
         run = system.start("run", "--state", system.folder / "state").says("Every role has started")
         system.callback(lambda: run.signal(signal.SIGTERM) or run.exit_status(120))
-        usage, began, behind_until = Usage(run.pid), time.monotonic(), {}
+        usage, began, behind_until, last_states = Usage(run.pid), time.monotonic(), {}, {}
 
         def watch(is_done: Callable[[dict], bool]) -> None:
             while (now := time.monotonic() - began) < 60 * options.minutes:
@@ -140,6 +140,7 @@ def large(kafka: ApacheKafka, options: argparse.Namespace) -> Table:
                     name: read_state(system.cluster, each, end_offsets(system.cluster, each))
                     for name, each in roles.items()
                 }
+                last_states.update(states)
                 behind_until.update(
                     {name: now for name, each in states.items() if each.lag or each.busy_with}
                 )
@@ -173,11 +174,10 @@ def large(kafka: ApacheKafka, options: argparse.Namespace) -> Table:
                 for each in kafka.log.with_name("data").glob(f"{system.topic(topic)}-*/*.log")
             )
             disk = _megabytes((system.folder / "state" / name).rglob("*")), _megabytes(logs)
-            done = (
-                f"{left:,} records were left"
-                if (left := lag(system, name))
-                else f"{behind_until.get(name, 0) / 60:.1f}"
-            )
+            state = last_states[name]
+            done = f"{behind_until.get(name, 0) / 60:.1f}"
+            if state.lag or state.busy_with:
+                done = f"{state.lag:,} records were left" if state.lag else f"still {state.busy_with}"
             minutes = sum(usage.seconds[name].values()) / 60
             table.append([name, done, f"{minutes:.1f}", *map(rounded, (usage.megabytes[name], *disk))])
         return table
