@@ -49,7 +49,8 @@ def learn_ranker(model: Model, graph: Graph, homes: np.ndarray, seed: int = 0) -
 
     examples = LinkExamples(*map(np.concatenate, zip(*found, strict=True)))
     unlinked = np.array([len(graph) / linked.sum() - 1], np.float32)
-    return Ranker(*fit_weights(examples, 2 * len(model.relations), rng), unlinked)
+    blends, hidden, output = fit_weights(examples, 2 * len(model.relations), rng)
+    return Ranker(blends, hidden, output, unlinked)
 
 
 def _folds(linked: np.ndarray, edges: int) -> list[np.ndarray]:
