@@ -5,7 +5,7 @@ from snapstream.errors import InputError
 from trainer.evaluation.scores import accuracy
 from trainer.graph.generator import Relation, generate
 from trainer.graph.graph import Graph
-from trainer.teachers.auto import AutoTeacher, study
+from trainer.teachers.auto import AutoTeacher
 
 GRAPH, PLANTED = generate(600, 4, {"r": Relation(2_400, 0.0)}, separation=4)
 SHOWN = np.arange(600) % 10 == 0
@@ -14,7 +14,7 @@ SHOWN = np.arange(600) % 10 == 0
 @pytest.mark.parametrize("by_votes", [False, True])
 def test_types_spread_from_a_tenth_and_known_ones_stay(monkeypatch, by_votes):
     if by_votes:
-        monkeypatch.setattr(study.Study, "fits_in_beliefs", lambda *_: False)
+        monkeypatch.setattr("trainer.teachers.auto.teacher._MOST_FOR_BELIEFS", 0)
     guide = np.where(SHOWN, PLANTED, -1)
     guide[0] = (guide[0] + 1) % 4
     found = AutoTeacher(guide).teach(GRAPH, 4, 0).communities
