@@ -19,7 +19,7 @@ from snapstream.resolver.service.children import take_orders
 from snapstream.resolver.service.store import Pair, ResolverStore
 
 _SLICE_RECORDS = 500
-"""The resolver takes in so many between two fetches."""
+"""The resolver takes in at least so many between two fetches."""
 
 
 class RoundOrders(NamedTuple):
